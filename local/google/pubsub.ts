@@ -43,7 +43,7 @@ export interface PubSubStandIn extends StandIn {
   take(project: string, topic: string): PublishedMessage[];
 }
 
-interface PublishRequest {
+export interface PublishRequest {
   topic: string;
   messages: (PublishedMessage & { orderingKey: string })[];
 }
@@ -186,7 +186,7 @@ function topicName(project: string, topic: string): string {
   return `projects/${project}/topics/${topic}`;
 }
 
-function checkRequest({ topic, messages }: PublishRequest, bytes: number): void {
+export function checkRequest({ topic, messages }: PublishRequest, bytes: number): void {
   if (!/^projects\/[^/]+\/topics\/[^/]+$/.test(topic)) {
     throw new Violation(`Invalid resource name given (name=${topic}).`);
   }
