@@ -31,6 +31,7 @@ const STEPS = {
   'bench:station': (args) => [['dev/bench/station/main.ts', ...args]],
   'bench:mongodb': (args) => [['dev/build.js'], ['dev/bench/mongodb/main.ts', ...args]],
   'bench:stress': (args) => [['dev/build.js'], ['dev/bench/stress/main.ts', ...args]],
+  simulation: (args) => [['dev/simulation/main.ts', ...args]],
   soak: (args) => [['dev/soak/main.ts', ...args]],
   // Run as a program, so that the project comes only from its arguments.
   'test:cloud': (args) => [['--test-reporter=spec', 'test/cloud/contract.ts', ...args]],
@@ -62,7 +63,7 @@ const STEPS = {
  */
 function serversFor(command, args) {
   if (command === 'test') return namesOnlyUnitTests(args) ? [] : ['rabbitmq', 'mongodb'];
-  if (command === 'test:cloud' || command === 'bench:scaling') return [];
+  if (command === 'test:cloud' || command === 'bench:scaling' || command === 'simulation') return [];
   if (command !== 'start') return ['rabbitmq'];
   const { source = 'rabbitmq' } = parseArgs({ args, options: { source: { type: 'string' } }, strict: false }).values;
   if (source === 'stream') return ['rabbitmq'];

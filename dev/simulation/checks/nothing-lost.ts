@@ -1,0 +1,70 @@
+// Promise 1. No ack and no journal passes a message that a sink lacks, unless a copy is kept for that sink, or the user's
+// own rule dropped it and that was counted. A copy may then go only when the same holds without it.
+
+import { isUnwanted, pipelineIn } from '../scenario/expected.ts';
+import type { Release } from '../scenario/types.ts';
+import type { Evidence } from './index.ts';
+import type { Account } from './ledger.ts';
+
+const PROMISE = 'promise 1: nothing is lost';
+/** The events that count a message which a transform dropped, or which no sink wants. */
+const COUNTED = ['filtered', 'dropped', 'unwanted'];
+
+export function checkNothingLost({ run, ledger, journals }: Evidence): void {
+  /** The topics and tables that can no longer get a message from its source. */
+  const owed = new Map<Account, Set<string>>();
+  /** No sink wants these, and no rule allows dropping them. */
+  const mustStay = new Set<Account>();
+  const dropped = new Set<Account>();
+  const counted = new Map<string, number>();
+
+  function review(account: Account, what: string): void {
+    const lacking = [...(owed.get(account) ?? [])].find(
+      (target) => !ledger.isIn(account, target) && !ledger.isKeptFor(account, target),
+    );
+    const { number, pipeline } = account.plan;
+    if (lacking) run.fail(PROMISE, `${what} message ${number}, which ${lacking} lacks. No copy is kept for it.`);
+    if (!mustStay.has(account) || account.copies.size > 0) return;
+    // A sink that was added since may have taken it.
+    const { sinks } = pipelineIn(run.scenario.deploys.at(-1)?.release ?? run.scenario.release, pipeline);
+    if (!sinks.some(({ target }) => ledger.timesStored(target, number * 10) > 0))
+      run.fail(PROMISE, `${what} message ${number}, which no sink has and no rule drops. It is not parked.`);
+  }
+
+  function pass(account: Account, release: Release, targets: readonly string[], what: string): void {
+    const { plan } = account;
+    const { unwanted, transform } = pipelineIn(release, plan.pipeline);
+    const isStray = isUnwanted(plan, release);
+    owed.set(account, new Set([...(owed.get(account) ?? []), ...targets]));
+    if (isStray && (unwanted === 'park' || plan.keyLost)) mustStay.add(account);
+    else if ((isStray || (transform && plan.does === 'drop')) && account.copies.size === 0 && !account.everParked) {
+      dropped.add(account);
+      const drops = [...dropped].filter((each) => each.plan.pipeline === plan.pipeline).length;
+      if (drops > (counted.get(plan.pipeline) ?? 0))
+        run.fail(PROMISE, `${what} message ${plan.number}, which a rule drops. The drop was not counted.`);
+    }
+    review(account, what);
+  }
+
+  run.on('emitted', (_by, pipeline, type) => {
+    if (COUNTED.includes(type)) counted.set(pipeline, (counted.get(pipeline) ?? 0) + 1);
+  });
+
+  run.on('removed', (queue, envelope, by) => {
+    const account = ledger.of(envelope);
+    if (!account) return;
+    const what = by ? `${by.name} acked, in ${queue},` : `The delivery limit of ${queue} deleted`;
+    if (queue !== account.plan.queue) return review(account, what);
+    const release = by?.release ?? run.scenario.release;
+    const targets = pipelineIn(release, account.plan.pipeline).sinks.map(({ target }) => target);
+    pass(account, release, targets, what);
+  });
+
+  journals.onPassed((partition, target, from, to, { name, release = run.scenario.release }) => {
+    for (const account of ledger.accounts.values()) {
+      const { plan, offset = -1 } = account;
+      if (plan.queue === partition && from <= offset && offset < to)
+        pass(account, release, [target], `The journal that ${name} keeps for ${target} passed`);
+    }
+  });
+}

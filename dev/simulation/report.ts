@@ -1,0 +1,61 @@
+// Puts a failed run into words.
+import { configText } from './scenario/config.ts';
+import type { MessagePlan, Release, Scenario } from './scenario/types.ts';
+import type { Result } from './simulate.ts';
+
+const seconds = (ms: number) => `${(ms / 1000).toFixed(3)} s`;
+const indent = (text: string) => text.trimEnd().replace(/^/gm, '  ');
+
+function describeRelease(release: Release): string {
+  const facts = release.pipelines.map(({ name, source, queues, singleActive, limited, transform }) => {
+    const notes = [
+      singleActive && 'single active consumer',
+      limited && 'delivery limit',
+      transform && `${transform} transform`,
+    ];
+    return `# ${name}: ${[`${source} ${queues.join(' ')}`, ...notes.filter(Boolean)].join(', ')}\n`;
+  });
+  return indent(facts.join('') + configText(release));
+}
+
+function odditiesOf({ does, keyLost, poison, padding }: MessagePlan): string[] {
+  return [
+    does !== 'pass' && does,
+    keyLost && 'key lost',
+    poison && `refused by ${poison.target}${poison.named ? ', which names the row' : ''}`,
+    padding > 1000 && `${padding} bytes`,
+  ].filter((each) => typeof each === 'string');
+}
+
+export function describeScenario({ workers, release, deploys, messages, faults, replays, repairs }: Scenario): string {
+  const happenings = [
+    ...faults.map(({ at, ms, kind, ...where }) => ({
+      at,
+      what: `${kind} for ${seconds(ms)} ${Object.entries(where).flat().join(' ')}`,
+    })),
+    ...deploys.map(({ at, release }) => ({ at, what: `a deploy of\n${describeRelease(release)}` })),
+    ...replays.map((at) => ({ at, what: 'a replay' })),
+  ].sort((a, b) => a.at - b.at);
+  const odd = Map.groupBy(
+    messages.flatMap((message) => odditiesOf(message).map((oddity) => ({ oddity, number: message.number }))),
+    ({ oddity }) => oddity,
+  );
+  return [
+    `Workers: ${workers}, with this config:`,
+    describeRelease(release),
+    `Messages: ${messages.length}. A sink's 172 is the third output of message 17.`,
+    ...[...odd].map(([oddity, all]) => `  ${oddity}: ${all.map(({ number }) => number).join(' ')}`),
+    ...happenings.map(({ at, what }) => `At ${seconds(at)}: ${what.trimEnd()}`),
+    ...(repairs ? ['Once at rest: a repair, and a replay'] : []),
+  ].join('\n');
+}
+
+export function describeFailure({ scenario, failure }: Result): string {
+  return [
+    describeScenario(scenario),
+    '',
+    `Seed ${scenario.seed} breaks "${failure?.promise}" at ${seconds(failure?.atMs ?? 0)}.`,
+    indent(failure?.detail ?? ''),
+    `To replay it step by step: npm run simulation -- --seed ${scenario.seed} --steps`,
+  ].join('\n');
+}

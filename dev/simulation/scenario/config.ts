@@ -1,0 +1,45 @@
+// A release as the text of a millrace.yaml.
+import { stringify } from 'yaml';
+import type { PipelinePlan, Release, SinkPlan } from './types.ts';
+
+export const PROJECT = 'simulated';
+
+const COLUMNS = { serial: { type: 'INT64' }, key: { type: 'STRING' }, amount: { type: 'INT64' } };
+
+function sinkSection({ kind, target, name, only, ordered, exactlyOnce, upsert, typed }: SinkPlan) {
+  const common = { name, ...(only && { routing_keys: [`${only}.#`] }) };
+  if (kind === 'topic') return { ...common, topic: target, ...(ordered && { ordering_key: 'key' }) };
+  return {
+    ...common,
+    dataset: 'events',
+    table: target,
+    ...(typed && { columns: COLUMNS }),
+    ...(exactlyOnce && { exactly_once: true }),
+    ...(upsert && { upsert: { key: 'key', sequence: 'serial' } }),
+  };
+}
+
+function pipelineSection({ name, source, queues, prefetch, transform, unwanted, sinks }: PipelinePlan) {
+  const [pubsub = [], bigquery = []] = ['topic', 'table'].map((kind) =>
+    sinks.filter((sink) => sink.kind === kind).map(sinkSection),
+  );
+  const from =
+    source !== 'stream' ? { queue: queues } : queues.length > 1 ? { super_stream: name } : { stream: queues };
+  return {
+    rabbitmq: { url: '${RABBITMQ_URL}', ...from, prefetch },
+    ...(transform && { transform: `${name}.ts` }),
+    ...(pubsub.length > 0 && { pubsub }),
+    ...(bigquery.length > 0 && { bigquery }),
+    unwanted,
+  };
+}
+
+export function configText({ pipelines, bufferMib, sinkTimeoutSeconds }: Release): string {
+  const config = {
+    project: PROJECT,
+    region: 'europe-west1',
+    worker: { buffer_mib: bufferMib, sink_timeout_seconds: sinkTimeoutSeconds },
+    pipelines: Object.fromEntries(pipelines.map((pipeline) => [pipeline.name, pipelineSection(pipeline)])),
+  };
+  return stringify(config, { aliasDuplicateObjects: false });
+}

@@ -1,0 +1,31 @@
+// What the docs say that each sink should get of a message. It is worked out without any of Millrace's routing.
+import { contentOf } from './messages.ts';
+import { type Shaped, shape } from './transform.ts';
+import type { MessagePlan, PipelinePlan, Release, Scenario } from './types.ts';
+
+export function pipelineIn({ pipelines }: Release, name: string): PipelinePlan {
+  const pipeline = pipelines.find((each) => each.name === name);
+  if (!pipeline) throw new Error(`The release has no pipeline named ${name}.`);
+  return pipeline;
+}
+
+/** It has every topic and table of the run. */
+export const lastRelease = ({ release, deploys }: Scenario): Release => deploys.at(-1)?.release ?? release;
+
+/** The outputs for one topic or table, once any bug in the transform is fixed. */
+export function outputsOf(message: MessagePlan, release: Release, target: string): Shaped[] {
+  const pipeline = pipelineIn(release, message.pipeline);
+  const sink = pipeline.sinks.find((each) => each.target === target);
+  if (!sink) return [];
+  const matches = !sink.only || (!message.keyLost && message.routingKey.startsWith(`${sink.only}.`));
+  const outputs: Shaped[] = pipeline.transform ? shape(contentOf(message), pipeline) : [{ value: contentOf(message) }];
+  return outputs.filter(({ to }) => (to ? to.includes(sink.name) : matches));
+}
+
+/** Whether it has an output that no sink of the release wants. */
+export function isUnwanted(message: MessagePlan, release: Release): boolean {
+  const { sinks, transform } = pipelineIn(release, message.pipeline);
+  if (transform && message.does === 'drop') return false;
+  // Every output that goes by routing key is like the first.
+  return !sinks.some(({ target }) => outputsOf(message, release, target).some(({ value }) => value.serial % 10 === 0));
+}

@@ -1,0 +1,86 @@
+// A scenario is plain data, all drawn before the run begins. Times are milliseconds from its start.
+
+export interface SinkPlan {
+  kind: 'topic' | 'table';
+  /** The topic's or the table's name, which is unique in the scenario and never changes. */
+  target: string;
+  /** The sink's name in the config, which a release may change. */
+  name: string;
+  /** It takes only routing keys that begin with this word. */
+  only?: string;
+  ordered?: boolean;
+  exactlyOnce?: boolean;
+  upsert?: boolean;
+  typed?: boolean;
+}
+
+export interface PipelinePlan {
+  name: string;
+  source: 'classic' | 'quorum' | 'stream';
+  /** The queue, or the partitions. */
+  queues: string[];
+  singleActive: boolean;
+  /** A quorum queue keeps RabbitMQ's default delivery limit. */
+  limited: boolean;
+  prefetch: number;
+  /** A `buggy` one throws on some messages, and a `broken` one on all. */
+  transform?: 'sound' | 'buggy' | 'broken';
+  unwanted: 'alert' | 'drop' | 'park';
+  sinks: SinkPlan[];
+}
+
+/** A config, with its transforms. */
+export interface Release {
+  pipelines: PipelinePlan[];
+  bufferMib: number;
+  sinkTimeoutSeconds: number;
+}
+
+/** What a message asks of its pipeline's transform, if there is one. `swell` gives outputs too large for one request. */
+export type Instruction = 'pass' | 'drop' | 'throw' | 'split' | 'route' | 'delete' | 'swell';
+
+export interface MessagePlan {
+  /** From 1, in the order of publishing. */
+  number: number;
+  at: number;
+  pipeline: string;
+  queue: string;
+  /** For order and upserts. */
+  key: string;
+  routingKey: string;
+  /** It came from a station by a way that replaces the routing key. */
+  keyLost: boolean;
+  does: Instruction;
+  /** One sink refuses its last output, and may name the row. */
+  poison?: { target: string; named: boolean };
+  padding: number;
+  gzip: boolean;
+  hasId: boolean;
+  /** Its amount is no number. */
+  unfit: boolean;
+}
+
+export const SINK_FAULTS = ['outage', 'forbidden', 'hang', 'refuse-all', 'lost-replies', 'late-requests'] as const;
+export const WORKER_FAULTS = ['crash', 'sigterm', 'freeze', 'cut', 'silence'] as const;
+export const BROKER_FAULTS = ['alarm', 'restart', 'slow-parking', 'full-parking', 'slow-journal'] as const;
+
+export type Fault = { at: number; ms: number } & (
+  | { kind: (typeof SINK_FAULTS)[number]; target: string }
+  | { kind: (typeof WORKER_FAULTS)[number]; worker: number }
+  | { kind: (typeof BROKER_FAULTS)[number] }
+);
+
+export interface Scenario {
+  seed: number;
+  workers: number;
+  /** The workers start with the first. */
+  release: Release;
+  /** Each worker in turn is replaced by one with this release. */
+  deploys: { at: number; release: Release }[];
+  messages: MessagePlan[];
+  faults: Fault[];
+  /** When `millrace parked replay` is run. */
+  replays: number[];
+  /** Once all is at rest, the sinks stop refusing, the transforms are fixed, and what is parked is replayed. */
+  repairs: boolean;
+}

@@ -1,0 +1,101 @@
+// One run: real workers in a simulated world, from a seed. It plays the scenario, waits until all is at rest, repairs
+// and replays if the scenario says so, and stops the workers.
+import { startChecks } from './checks/index.ts';
+import { Random } from './random.ts';
+import { type Failure, Run } from './run.ts';
+import { drawScenario } from './scenario/draw.ts';
+import { withTransforms } from './scenario/pipelines.ts';
+import type { Scenario } from './scenario/types.ts';
+import { untilIdle } from './timeline.ts';
+import { substitute } from './world/edges.ts';
+import { Fleet } from './world/fleet.ts';
+import { replay, schedule } from './world/script.ts';
+import { World } from './world/world.ts';
+
+const AT_REST = 'everything comes to rest';
+/** Bad messages with no good one behind them are parked 15 s apart, so this is long. */
+const REST_WITHIN_MS = 900_000;
+/** Long enough for a deploy to finish, and for a copy that is on its way to show. */
+const QUIET_MS = 3000;
+/** Ten times what a run has been seen to need. A worker that spins would otherwise keep it from ever ending. */
+const MOST_STEPS = 1_000_000;
+
+export interface Result {
+  scenario: Scenario;
+  failure: Failure | undefined;
+  /** Of the run's history, and so the same for the same seed and code. */
+  digest: string;
+  steps: number;
+  simulatedMs: number;
+}
+
+/** `print` is given the history, a line at a time. Only one run can be under way in a process. */
+export async function simulate(seed: number, print?: (line: string) => void): Promise<Result> {
+  const random = new Random(seed);
+  const run = new Run(drawScenario(seed, random.fork()), random, print);
+  const world = new World(run);
+  const fleet = new Fleet(world);
+  const { progress } = startChecks(run, fleet);
+  const crashed = (error: unknown) => run.fail('a worker does not throw', (error as Error).stack ?? String(error));
+  let steps = 0;
+
+  async function playUntil(done: () => boolean): Promise<void> {
+    while (!run.failure && !done()) {
+      try {
+        run.timeline.step();
+      } catch (error) {
+        crashed(error);
+      }
+      await untilIdle();
+      if (++steps > MOST_STEPS) run.fail(AT_REST, `The run has taken ${MOST_STEPS} steps.`);
+    }
+  }
+
+  function playFor(ms: number): Promise<void> {
+    let over = false;
+    run.timeline.after(ms, () => (over = true));
+    return playUntil(() => over);
+  }
+
+  async function playToRest(): Promise<void> {
+    const deadline = run.now + REST_WITHIN_MS;
+    for (let quietMs = 0; quietMs < QUIET_MS && !run.failure; ) {
+      await playFor(1000);
+      const held = fleet.alive.flatMap(({ worker }) => worker?.state() ?? []).reduce((sum, each) => sum + each.held, 0);
+      const [waiting, complaints] = [progress.waiting().length, progress.complaints()];
+      quietMs = waiting + held + complaints.length === 0 ? quietMs + 1000 : 0;
+      if (run.now > deadline)
+        run.fail(AT_REST, `${waiting} messages wait, and ${held} are held. ${complaints.join(' ')}`);
+    }
+  }
+
+  async function repair(): Promise<void> {
+    world.faults.repaired = true;
+    if (fleet.release.pipelines.some(({ transform }) => transform === 'buggy')) {
+      fleet.deploy(withTransforms(fleet.release, 'sound'));
+      await playToRest();
+    }
+    let replayed: boolean | undefined;
+    run.timeline.after(0, async () => (replayed = await replay(world, fleet.release)));
+    await playUntil(() => replayed !== undefined);
+    if (!replayed) run.fail(AT_REST, 'A replay failed with no fault in force.');
+    await playToRest();
+  }
+
+  const restore = substitute(world);
+  process.on('unhandledRejection', crashed).on('uncaughtException', crashed);
+  try {
+    await playFor(schedule(world, fleet));
+    await playToRest();
+    if (run.scenario.repairs && !run.failure) await repair();
+    for (const instance of fleet.alive) run.timeline.after(0, () => fleet.terminate(instance));
+    await playUntil(() => fleet.alive.length === 0);
+    return { scenario: run.scenario, failure: run.failure, digest: run.digest(), steps, simulatedMs: run.now };
+  } finally {
+    run.end();
+    fleet.dispose();
+    for (const end = run.now + 5; run.now < end && run.timeline.step(); ) await untilIdle();
+    process.off('unhandledRejection', crashed).off('uncaughtException', crashed);
+    restore();
+  }
+}

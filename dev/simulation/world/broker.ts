@@ -1,0 +1,83 @@
+// One RabbitMQ node: its queues and exchanges, and the state of its faults.
+import type { Envelope, Process, Run } from '../run.ts';
+import type { Faults } from './faults.ts';
+import { type Arguments, Queue } from './queues.ts';
+
+/** The broker closes the channel with this. Workers read these sentences, so they are RabbitMQ's own. */
+export class Refusal extends Error {
+  readonly code: 404 | 406;
+
+  constructor(code: 404 | 406, text: string) {
+    super(`${code === 404 ? 'NOT_FOUND' : 'PRECONDITION_FAILED'} - ${text}`);
+    this.code = code;
+  }
+}
+
+/** Those of the arguments that a declaration must repeat which occur here. */
+const COMPARED = ['x-queue-type', 'x-single-active-consumer', 'x-overflow', 'x-dead-letter-exchange'];
+
+export class Broker {
+  readonly exchanges = new Set<string>();
+  readonly run: Run;
+  readonly faults: Faults;
+  readonly #queues = new Map<string, Queue>();
+  /** For each queue that has been slow, when the last publish that waits for it is stored. */
+  readonly #busyUntil = new Map<string, number>();
+
+  constructor(run: Run, faults: Faults) {
+    this.run = run;
+    this.faults = faults;
+  }
+
+  queue(name: string): Queue {
+    const queue = this.#queues.get(name);
+    if (!queue) throw new Refusal(404, `no queue '${name}' in vhost '/'`);
+    return queue;
+  }
+
+  declare(name: string, args: Arguments): Queue {
+    const existing = this.#queues.get(name);
+    if (existing) return requireEquivalent(existing, args);
+    const queue = new Queue(this.run, name, args);
+    if (queue.type !== 'stream' && args['x-max-age'] !== undefined) throw invalidArgument('x-max-age', queue);
+    this.#queues.set(name, queue);
+    return queue;
+  }
+
+  /** Through the default exchange. A queue confirms a message once it has stored it. */
+  publish(envelope: Envelope, by: Process, answer: (outcome: 'ack' | 'nack' | 'return') => void): void {
+    const { routingKey: name } = envelope;
+    const queue = this.#queues.get(name);
+    const isParking = name.endsWith('.parked');
+    if (!queue || (isParking && this.faults.active('full-parking'))) {
+      answer(queue ? 'nack' : 'return');
+      return;
+    }
+    const store = () => {
+      queue.publish(envelope, by);
+      answer('ack');
+    };
+    const slow = isParking ? 'slow-parking' : name.endsWith('.journal') && 'slow-journal';
+    const fault = slow && this.faults.active(slow);
+    const until = fault ? fault.at + fault.ms : 0;
+    const at = Math.max(until, this.#busyUntil.get(name) ?? 0);
+    this.#busyUntil.set(name, at);
+    if (at >= this.run.now) this.run.timeline.at(at, store);
+    else store();
+  }
+}
+
+export const invalidArgument = (argument: string, { name, type }: Queue) =>
+  new Refusal(406, `invalid arg '${argument}' for queue '${name}' in vhost '/' of queue type rabbit_${type}_queue`);
+
+function requireEquivalent(queue: Queue, args: Arguments): Queue {
+  const compared = queue.type === 'quorum' ? [...COMPARED, 'x-delivery-limit'] : COMPARED;
+  const key = compared.find((each) => args[each] !== queue.arguments[each]);
+  if (key === undefined) return queue;
+  const show = (value: unknown) => (value === undefined ? 'none' : `'${value}'`);
+  throw new Refusal(
+    406,
+    `inequivalent arg '${key}' for queue '${queue.name}' in vhost '/': ` +
+      `received ${show(args[key])} but current is ${show(queue.arguments[key])}`,
+  );
+}

@@ -1,0 +1,90 @@
+// Puts the simulated world in place of what a worker reaches outside its own code: amqplib's `connect`, the gRPC channel,
+// the processes that run transforms, and chance. No socket is opened. Each address names the process that uses it.
+import { basename, dirname } from 'node:path';
+import type { Metadata } from '@grpc/grpc-js';
+import amqp from 'amqplib';
+import { Channel, call, loadFormat, packInputs, Transforms, unpackInputs } from '../product.ts';
+import { pipelineIn } from '../scenario/expected.ts';
+import { transformOf } from '../scenario/transform.ts';
+import { AmqpConnection } from './amqp-connection.ts';
+import { AppendCall, unaryCall } from './grpc.ts';
+import type { World } from './world.ts';
+
+/** `.invalid` resolves nowhere. */
+export const environmentOf = (name: string) => ({
+  RABBITMQ_URL: `amqp://user:password@${name}.invalid`,
+  PUBSUB_EMULATOR_HOST: `${name}.invalid:1`,
+  BIGQUERY_STORAGE_EMULATOR_HOST: `${name}.invalid:1`,
+});
+
+interface Method {
+  path: string;
+  encode(request: unknown): Buffer;
+  decode(response: Buffer): unknown;
+}
+
+/** Returns how to put back what was there. */
+function replace(object: object, properties: object): () => void {
+  const before = Object.fromEntries(Object.keys(properties).map((key) => [key, Reflect.get(object, key)]));
+  Object.assign(object, properties);
+  return () => Object.assign(object, before);
+}
+
+/** Returns how to undo it. Only one world can be in place at a time. */
+export function substitute(world: World): () => void {
+  const { run, broker, google, faults } = world;
+  const processAt = (host: string) => world.process(host.replace('.invalid', ''));
+  const chance = run.random.fork();
+
+  async function connect(address: string, { signal }: { signal: AbortSignal }): Promise<AmqpConnection> {
+    const { hostname, searchParams } = new URL(address);
+    const process = processAt(hostname);
+    await process.clock.pause(run.random.between(2, 15));
+    signal.throwIfAborted();
+    if (faults.active('restart')) throw new Error('connect ECONNREFUSED');
+    const connection = new AmqpConnection(broker, process, Number(searchParams.get('heartbeat')));
+    signal.addEventListener('abort', () => queueMicrotask(() => connection.hangUp()));
+    world.connected(connection);
+    return connection;
+  }
+
+  const channel = {
+    async initialize() {},
+    async call(this: Channel, method: Method, request: unknown, _route: Metadata, timeoutMs: number) {
+      const { path, encode, decode } = method;
+      return decode(await unaryCall(google, processAt(this.host), path, encode(request), timeoutMs));
+    },
+    stream(this: Channel, { path, decode }: Method, route: Metadata) {
+      return new AppendCall(google, processAt(this.host), path, route.get('x-goog-request-params').join('&'), decode);
+    },
+  };
+
+  /** The config's folder is named after its worker, and the file after its pipeline. */
+  const load: Transforms['load'] = async (spec) => {
+    const { clock, release = run.scenario.release } = world.process(basename(dirname(spec.file)));
+    const transform = transformOf(pipelineIn(release, basename(spec.file, '.ts')), (serial) =>
+      run.emit('threw', serial),
+    );
+    const loaded = { spec, transform, format: await loadFormat(spec.decode) };
+    return {
+      files: [spec.file],
+      async run(messages) {
+        // The real process may also answer for only the first few.
+        const inputs = packInputs(messages.slice(0, run.random.pick([3, 1000, 1000])));
+        await clock.pause(run.random.between(1, 8));
+        return unpackInputs(inputs).map((input) => call(loaded, input));
+      },
+    };
+  };
+
+  const undo = [
+    replace(amqp, { connect }),
+    replace(Channel.prototype, channel),
+    replace(Transforms.prototype, { load }),
+    replace(Math, { random: () => chance.next() }),
+    replace(process, { availableMemory: () => 2 ** 30 }),
+  ];
+  return () => {
+    for (const each of undo) each();
+  };
+}

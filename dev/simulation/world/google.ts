@@ -1,0 +1,108 @@
+// Pub/Sub and BigQuery's Storage Write API, by the rules of the stand-ins in local/google. They keep no data: the
+// checks see each row and message as it is stored.
+import { gunzipSync } from 'node:zlib';
+import { status } from '@grpc/grpc-js';
+import { CommittedStreams } from '../../../local/google/bigquery/committed.ts';
+import { isDefaultStream, useTable } from '../../../local/google/bigquery/streams.ts';
+import { type Row, type Table, toTableSchema } from '../../../local/google/bigquery/types.ts';
+import { type AppendRequest, createWriter } from '../../../local/google/bigquery/writer.ts';
+import { RpcError } from '../../../local/google/errors.ts';
+import { checkRequest, type PublishRequest } from '../../../local/google/pubsub.ts';
+import type { Arrival, Process, Run } from '../run.ts';
+import type { Faults } from './faults.ts';
+
+/** The last part of a topic's name, or of the table's in a write stream's. */
+export const targetOf = (resource: string): string => /\/(?:topics|tables)\/([^/]+)/.exec(resource)?.[1] ?? '';
+
+/** It is the first field of every body. */
+function serialIn(body: Buffer): number {
+  const text = body[0] === 0x1f ? gunzipSync(body) : body;
+  return Number(/\d+/.exec(text.toString('latin1', 0, 24))?.[0]);
+}
+
+function arrivalOf(row: Row): Arrival {
+  const { source_payload: text, source_payload_bytes: bytes, headers, message_id: id } = row;
+  const body = typeof text === 'string' ? Buffer.from(text) : Buffer.isBuffer(bytes) ? bytes : undefined;
+  return {
+    // A delete has no body.
+    serial: body ? serialIn(body) : Number(row.serial),
+    id: typeof id === 'string' ? id : undefined,
+    body,
+    headers: typeof headers === 'string' ? JSON.parse(headers) : undefined,
+    columns: row,
+  };
+}
+
+export class Google {
+  readonly run: Run;
+  readonly faults: Faults;
+  readonly #committed = new CommittedStreams();
+  readonly #tables: readonly Table[];
+
+  constructor(run: Run, faults: Faults, tables: readonly Table[]) {
+    this.run = run;
+    this.faults = faults;
+    this.#tables = tables;
+  }
+
+  readonly #find = (id: string) => this.#tables.find((table) => table.id === id);
+
+  /** Throws if the request is refused. `seen` is told the outputs in it first. */
+  publish(request: PublishRequest, bytes: number, by: Process, seen: (serials: number[]) => void): object {
+    checkRequest(request, bytes);
+    const target = targetOf(request.topic);
+    const arrivals = request.messages.map(({ data: body, attributes: headers, orderingKey }) => {
+      return { serial: serialIn(body), id: headers.message_id, body, headers, orderingKey };
+    });
+    seen(arrivals.map(({ serial }) => serial));
+    if (this.#refuses(target, arrivals))
+      throw new RpcError(status.INVALID_ARGUMENT, 'Invalid data in message: Message failed schema validation.');
+    this.run.emit('stored', target, arrivals, by);
+    return {};
+  }
+
+  /** BigQuery's other calls. `resource` is the request's `name` or `parent`. */
+  manage(method: string, resource: string): object {
+    const stream = method === 'CreateWriteStream' ? this.#committed.create(resource) : resource;
+    const table = useTable({ find: this.#find }, stream, 'TABLES_GET');
+    if (method === 'FinalizeWriteStream') return { rowCount: this.#committed.finalize(stream) };
+    return { name: stream, type: 'COMMITTED', tableSchema: toTableSchema(table) };
+  }
+
+  /** One AppendRows call. An append resolves to its response or an error for that, and throws to end the call. */
+  connect(routedTo: string | null, by: Process) {
+    let [stream, read] = ['', [] as Arrival[]];
+    const validate = (row: Row) => {
+      const arrival = arrivalOf(row);
+      read.push(arrival);
+      return this.faults.poison(targetOf(stream), arrival.serial)?.named ? 'The row is not valid.' : undefined;
+    };
+    const find = (id: string) => {
+      const table = this.#find(id);
+      return table && { ...table, validate };
+    };
+    const append = async (_id: string, rows: Row[]) => {
+      const writeStream = isDefaultStream(stream) ? undefined : this.#committed.find(stream);
+      if (this.#refuses(targetOf(stream), read)) {
+        // The stand-in has counted them already.
+        if (writeStream) writeStream.rows -= rows.length;
+        throw new RpcError(status.INVALID_ARGUMENT, 'Request contains an invalid argument.');
+      }
+      this.run.emit('stored', targetOf(stream), read, by, writeStream && { name: stream, rows: writeStream.rows });
+      return true;
+    };
+    const writer = createWriter({ find, append }, this.#committed, routedTo);
+    return (request: AppendRequest, bytes: number, seen: (serials: number[]) => void): Promise<object> => {
+      const destination = writer.open(request);
+      [stream, read] = [destination.stream, []];
+      const answer = writer.append(destination, request, bytes);
+      seen(read.map(({ serial }) => serial));
+      return answer;
+    };
+  }
+
+  /** With an error that names no message. */
+  #refuses(target: string, arrivals: readonly Arrival[]): boolean {
+    return this.faults.of(target) === 'refuse-all' || arrivals.some(({ serial }) => this.faults.poison(target, serial));
+  }
+}

@@ -1,0 +1,72 @@
+// Puts the scenario on the timeline: the producers, the faults, and what the operator does.
+import { loadKinds, SourceClients } from '../product.ts';
+import { PROJECT } from '../scenario/config.ts';
+import { pipelineIn } from '../scenario/expected.ts';
+import { envelopeOf } from '../scenario/messages.ts';
+import type { Fault, Release } from '../scenario/types.ts';
+import type { Fleet } from './fleet.ts';
+import { configOf, type World } from './world.ts';
+
+/** Returns the moment at which the last of it is over. */
+export function schedule(world: World, fleet: Fleet): number {
+  const { run, broker } = world;
+  const { workers, release, messages, faults, deploys, replays } = run.scenario;
+  const moments: [at: number, act: () => unknown][] = [];
+  for (let place = 0; place < workers; place++) moments.push([0, () => fleet.start(place)]);
+  for (const message of messages) {
+    const publish = () =>
+      broker.queue(message.queue).publish(envelopeOf(message, pipelineIn(release, message.pipeline)));
+    moments.push([message.at, publish]);
+  }
+  for (const fault of faults) {
+    moments.push([fault.at, () => begin(fault, world, fleet)], [fault.at + fault.ms, () => end(fault, world)]);
+  }
+  for (const deploy of deploys) moments.push([deploy.at, () => fleet.deploy(deploy.release)]);
+  for (const at of replays) moments.push([at, () => replay(world, fleet.release)]);
+  for (const [at, act] of moments) run.timeline.at(at, act);
+  return Math.max(...moments.map(([at]) => at));
+}
+
+/** Faults that are not named here act by being in force. See faults.ts. */
+function begin(fault: Fault, world: World, fleet: Fleet): void {
+  const { kind, ms } = fault;
+  const instance = 'worker' in fault ? fleet.places[fault.worker] : undefined;
+  world.run.note('fault', `${kind} for ${ms} ms ${'target' in fault ? fault.target : (instance?.process.name ?? '')}`);
+  if (kind === 'restart') for (const connection of world.connections()) connection.cut('reset');
+  if (!instance || !('worker' in fault)) return;
+
+  const connections = world.connections(instance.process);
+  if (kind === 'crash') world.kill(instance.process);
+  if (kind === 'sigterm') fleet.terminate(instance);
+  if (kind === 'crash' || kind === 'sigterm') fleet.replaceAfter(fault.worker, ms);
+  if (kind === 'freeze') fleet.freeze(instance, ms);
+  if (kind === 'silence') for (const connection of connections) connection.cut('silence');
+  if (kind === 'cut' && connections.length > 0) world.run.random.pick(connections).cut('reset');
+}
+
+function end({ kind }: Fault, world: World): void {
+  world.run.note('fault', `${kind} ends`);
+  if (!world.faults.active('alarm')) for (const connection of world.connections()) connection.unblock();
+}
+
+/** What `millrace parked replay` does. It may fail under a fault, and must lose nothing if it does. */
+export async function replay(world: World, release: Release): Promise<boolean> {
+  const process = world.spawn('replay');
+  const { pipelines } = configOf(release, process.name);
+  const clients = new SourceClients(await loadKinds(Object.values(pipelines)), process.clock);
+  world.run.note(process.name, 'starts');
+  try {
+    for (const [pipeline, settings] of Object.entries(pipelines)) {
+      const source = clients.open(settings, world.logOf(process), { project: PROJECT, pipeline });
+      for (const place of source.parkingPlaces())
+        await place.scan({ action: 'replay', pick: () => true, picksAll: true, progress() {} });
+    }
+    return true;
+  } catch (error) {
+    world.run.note(process.name, `fails: ${error}`);
+    return false;
+  } finally {
+    await clients.close();
+    world.kill(process);
+  }
+}

@@ -1,0 +1,87 @@
+// Everything around the workers: the broker and Google as they are provisioned, and who is connected to them.
+import { tablesOf } from '../../../local/google/resources.ts';
+import { type Log, parseConfig } from '../product.ts';
+import type { Process, Run } from '../run.ts';
+import { configText } from '../scenario/config.ts';
+import { lastRelease } from '../scenario/expected.ts';
+import type { Release } from '../scenario/types.ts';
+import { ProcessClock } from '../timeline.ts';
+import type { AmqpConnection } from './amqp-connection.ts';
+import { Broker } from './broker.ts';
+import { environmentOf } from './edges.ts';
+import { Faults } from './faults.ts';
+import { Google } from './google.ts';
+
+export const configOf = (release: Release, name: string) =>
+  parseConfig(configText(release), 'millrace.yaml', environmentOf(name), `/${name}`);
+
+export class World {
+  readonly run: Run;
+  readonly faults: Faults;
+  readonly broker: Broker;
+  readonly google: Google;
+  readonly #processes = new Map<string, Process>();
+  #connections: AmqpConnection[] = [];
+
+  constructor(run: Run) {
+    const release = lastRelease(run.scenario);
+    const { project, pipelines } = configOf(release, 'terraform');
+    const tables = tablesOf({ project, pipelines: Object.values(pipelines) });
+    this.run = run;
+    this.faults = new Faults(run);
+    this.broker = new Broker(run, this.faults);
+    this.google = new Google(
+      run,
+      this.faults,
+      tables.map(({ id, definition }) => ({ id, ...definition })),
+    );
+    for (const { source, queues, singleActive, limited } of release.pipelines) {
+      const args = {
+        'x-queue-type': source,
+        ...(singleActive && { 'x-single-active-consumer': true }),
+        ...(source === 'quorum' && !limited && { 'x-delivery-limit': -1 }),
+      };
+      for (const queue of queues) this.broker.declare(queue, args);
+    }
+  }
+
+  spawn(role: string, release?: Release): Process {
+    const name = `${role}${this.#processes.size + 1}`;
+    const { timeline } = this.run;
+    const process = { name, clock: new ProcessClock(timeline), startedAt: timeline.now, ...(release && { release }) };
+    this.#processes.set(name, process);
+    return process;
+  }
+
+  process(name: string): Process {
+    const process = this.#processes.get(name);
+    if (!process) throw new Error(`The simulation has no process named ${name}.`);
+    return process;
+  }
+
+  /** The system closes its sockets. */
+  kill(process: Process): void {
+    process.clock.state = 'dead';
+    for (const connection of this.connections(process)) connection.hangUp();
+  }
+
+  connected(connection: AmqpConnection): void {
+    this.#connections = [...this.connections(), connection];
+  }
+
+  /** One process's, or else all. */
+  connections(of?: Process): AmqpConnection[] {
+    return this.#connections.filter(({ isOpen, process }) => isOpen && (!of || process === of));
+  }
+
+  logOf(process: Process, bound: { pipeline?: string } = {}): Log {
+    const at =
+      (level: string) =>
+      (...parts: unknown[]) => {
+        this.run.note(process.name, `logs ${level}: ${parts.at(-1)}`);
+        this.run.emit('logged', process, bound.pipeline, level, JSON.stringify(parts));
+      };
+    const child = (fields: object) => this.logOf(process, { ...bound, ...fields });
+    return { debug: at('debug'), info: at('info'), warn: at('warn'), error: at('error'), child };
+  }
+}
