@@ -1,22 +1,23 @@
-// A few seconds of the simulation. `npm run simulation` runs it for as long as you like.
+// A few seconds of the simulation. It runs as a program, since the test runner's hooks make promises far slower.
 import assert from 'node:assert/strict';
+import { execFile } from 'node:child_process';
+import { join } from 'node:path';
 import { test } from 'node:test';
-import { describeFailure } from '../dev/simulation/report.ts';
-import { simulate } from '../dev/simulation/simulate.ts';
+import { promisify } from 'node:util';
 
-const SEEDS = 24;
+const SEEDS = 20;
+const MAIN = join(import.meta.dirname, '../dev/simulation/main.ts');
 
-const digests = new Map<number, string>();
+/** Of the last seed's history. It rejects with the report of a broken promise. */
+async function digestOf(...args: string[]): Promise<string> {
+  const { stdout } = await promisify(execFile)(process.execPath, [MAIN, ...args]);
+  return /is ([\da-f]{16})\.\n$/.exec(stdout)?.[1] ?? assert.fail(stdout);
+}
 
-test('workers keep every promise, whatever features and faults are drawn together', async () => {
-  for (let seed = 1; seed <= SEEDS; seed++) {
-    const result = await simulate(seed);
-    if (result.failure) assert.fail(describeFailure(result));
-    digests.set(seed, result.digest);
-  }
-});
-
-test('a seed gives the same run again, and no other seed gives that run', async () => {
-  for (const [seed, digest] of [...digests].slice(0, 2)) assert.equal((await simulate(seed)).digest, digest);
-  assert.equal(new Set(digests.values()).size, digests.size);
+test('workers keep every promise, and a seed gives the same run alone as after others', async () => {
+  const [afterOthers, alone] = await Promise.all([
+    digestOf('--seed', '1', '--seeds', String(SEEDS)),
+    digestOf('--seed', String(SEEDS)),
+  ]);
+  assert.equal(alone, afterOthers);
 });

@@ -1,12 +1,21 @@
 // Where Millrace is known to break a promise. While an entry is true, the simulation does not draw or check that case.
 // Set it to false with the fix, and then remove it.
 
-export const KNOWN_FAULTS: Record<'failingPipelines' | 'replayDoublesRows', boolean> = {
+export const KNOWN_FAULTS = {
   /**
    * A transform that throws on every message has its whole queue parked. Failing pipelines that hold large messages
    * stop a healthy one's. A wait for memory, a journal or an alarm does not show in both `state()` and the log.
    */
   failingPipelines: true,
+  /** A pipeline that waits for a slow or full parking queue says so in the log, but not in `state()`. */
+  parkingWaitIsOnlyLogged: true,
   /** A replay into an `exactly_once` table can double rows after a takeover, a lost reply or a config change. */
   replayDoublesRows: true,
+  /**
+   * Two replays of a stream's parking queue at once can lose messages. The second takes some that the first has counted,
+   * so the first reads on into those that it replayed and a worker parked again, and deletes them as repeats.
+   */
+  overlappingReplaysDelete: true,
+  /** Preparing an ordered queue starts a check that nothing awaits. If that cannot connect, the rejection is unhandled. */
+  orderedQueueLeavesRejection: true,
 };

@@ -1,4 +1,4 @@
-// `npm run simulation -- [--minutes N] [--seed N] [--steps]`. CONTRIBUTING.md explains it.
+// `npm run simulation -- [--minutes N] [--seeds N] [--seed N] [--steps]`. CONTRIBUTING.md explains it.
 import { randomInt } from 'node:crypto';
 import { Command, InvalidArgumentError } from 'commander';
 import { describeFailure } from './report.ts';
@@ -11,23 +11,26 @@ const matching = (pattern: RegExp, wanted: string) => (text: string) => {
   throw new InvalidArgumentError(`Give ${wanted}.`);
 };
 
+const whole = matching(/^\d{1,9}$/, 'a whole number of up to nine digits');
+
 const options = new Command('npm run simulation --')
   .description('Runs real workers against a simulated broker and sinks, and stops at the first broken promise.')
   .option('--minutes <N>', 'run one seed after another for this long (default: 1)', matching(/^\d*\.?\d+$/, 'a number'))
-  .option(
-    '--seed <N>',
-    'run only this seed, or with --minutes, start at it',
-    matching(/^\d{1,9}$/, 'up to nine digits'),
-  )
+  .option('--seeds <N>', 'or run this many', whole)
+  .option('--seed <N>', 'the first seed; by itself, the only one (default: a random one)', whole)
   .option('--steps', 'print what happens in each run')
   .parse()
-  .opts<{ minutes?: number; seed?: number; steps?: true }>();
+  .opts<{ minutes?: number; seeds?: number; seed?: number; steps?: true }>();
 
-const { seed: first = randomInt(900_000_000), minutes = options.seed === undefined ? 1 : 0 } = options;
+const {
+  seed: first = randomInt(900_000_000),
+  seeds = options.seed !== undefined && options.minutes === undefined ? 1 : Number.POSITIVE_INFINITY,
+  minutes = Number.isFinite(seeds) ? Number.POSITIVE_INFINITY : 1,
+} = options;
 const began = performance.now();
-let [seed, simulatedMs, reportedAt] = [first, 0, began];
+let [simulatedMs, reportedAt] = [0, began];
 
-for (; ; seed++) {
+for (let [seed, isOver] = [first, false]; !isOver; seed++) {
   const result = await simulate(seed, options.steps && console.log);
   if (result.failure) {
     console.error(describeFailure(result));
@@ -36,12 +39,10 @@ for (; ; seed++) {
   }
   simulatedMs += result.simulatedMs;
   const now = performance.now();
-  const isOver = now - began >= minutes * 60_000;
-  if (isOver || now - reportedAt >= REPORT_MS) {
-    reportedAt = now;
-    const seeds = seed === first ? `Seed ${seed}, with the digest ${result.digest},` : `Seeds ${first} to ${seed}`;
-    const took = `${Math.round(simulatedMs / 1000)} simulated seconds in ${((now - began) / 1000).toFixed(1)}`;
-    console.log(`${seeds} kept every promise: ${took}.`);
-  }
-  if (isOver) break;
+  isOver = seed - first + 1 >= seeds || now - began >= minutes * 60_000;
+  if (!isOver && now - reportedAt < REPORT_MS) continue;
+  reportedAt = now;
+  const took = `${Math.round(simulatedMs / 1000)} simulated seconds in ${((now - began) / 1000).toFixed(1)}`;
+  const which = seed === first ? `Seed ${seed}` : `Seeds ${first} to ${seed}`;
+  console.log(`${which} kept every promise: ${took}. The digest of seed ${seed} is ${result.digest}.`);
 }

@@ -1,5 +1,6 @@
 // Puts a failed run into words.
-import { configText } from './scenario/config.ts';
+import { stringify } from 'yaml';
+import { configData } from './scenario/config.ts';
 import type { MessagePlan, Release, Scenario } from './scenario/types.ts';
 import type { Result } from './simulate.ts';
 
@@ -15,7 +16,7 @@ function describeRelease(release: Release): string {
     ];
     return `# ${name}: ${[`${source} ${queues.join(' ')}`, ...notes.filter(Boolean)].join(', ')}\n`;
   });
-  return indent(facts.join('') + configText(release));
+  return indent(facts.join('') + stringify(configData(release), { aliasDuplicateObjects: false }));
 }
 
 function odditiesOf({ does, keyLost, poison, padding }: MessagePlan): string[] {

@@ -9,6 +9,9 @@ const EXACT = 'promise 4: values are exact';
 const REMOVED = 'promise 5: what is removed stays removed';
 
 export function checkContents({ run, ledger }: Evidence): void {
+  /** Some are megabytes long, and arrive many times. */
+  const bodies = new Map<number, Buffer>();
+
   function faultOf(target: string, { serial, id, body, headers, columns }: Arrival): string | undefined {
     const account = ledger.ofOutput(serial);
     const output = account && ledger.outputs(account, target).find(({ value }) => value.serial === serial);
@@ -19,8 +22,9 @@ export function checkContents({ run, ledger }: Evidence): void {
       run.fail(REMOVED, `The id of ${serial} in ${target} is a hash of the original.`);
     if (output.delete) return undefined;
 
-    if (!body?.equals(transform ? Buffer.from(JSON.stringify(output.value)) : original.content))
-      return 'has another body';
+    const expected = transform ? (bodies.get(serial) ?? Buffer.from(JSON.stringify(output.value))) : original.content;
+    bodies.set(serial, expected);
+    if (!body?.equals(expected)) return 'has another body';
     if (Number(headers?.number) !== plan.number) return 'has lost its header';
     if (plan.hasId && id?.split('#')[0] !== original.properties.messageId) return `has the id ${id}`;
     if (!ledger.sink(target)?.typed) return undefined;

@@ -1,7 +1,7 @@
 // Promise 1. No ack and no journal passes a message that a sink lacks, unless a copy is kept for that sink, or the user's
 // own rule dropped it and that was counted. A copy may then go only when the same holds without it.
 
-import { isUnwanted, pipelineIn } from '../scenario/expected.ts';
+import { isUnwanted, lastRelease, pipelineIn } from '../scenario/expected.ts';
 import type { Release } from '../scenario/types.ts';
 import type { Evidence } from './index.ts';
 import type { Account } from './ledger.ts';
@@ -26,7 +26,7 @@ export function checkNothingLost({ run, ledger, journals }: Evidence): void {
     if (lacking) run.fail(PROMISE, `${what} message ${number}, which ${lacking} lacks. No copy is kept for it.`);
     if (!mustStay.has(account) || account.copies.size > 0) return;
     // A sink that was added since may have taken it.
-    const { sinks } = pipelineIn(run.scenario.deploys.at(-1)?.release ?? run.scenario.release, pipeline);
+    const { sinks } = pipelineIn(lastRelease(run.scenario), pipeline);
     if (!sinks.some(({ target }) => ledger.timesStored(target, number * 10) > 0))
       run.fail(PROMISE, `${what} message ${number}, which no sink has and no rule drops. It is not parked.`);
   }

@@ -10,7 +10,7 @@ import { isParking } from './ledger.ts';
 const PROMISE = 'promises 2 and 3: only a bad message is parked';
 /** How often a message must fail again after another was accepted. */
 const PROOFS = { invalid: 1, 'in doubt': 5 };
-export const PARKED_AT_ONCE = 20;
+const PARKED_AT_ONCE = 20;
 const THEN_ONE_IN_MS = 15_000;
 
 export function checkParking({ run, ledger }: Evidence): void {

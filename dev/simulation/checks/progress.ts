@@ -1,11 +1,13 @@
 // Promise 3: a pipeline with work moves unless a fault is its own. Promise 7: one that does not move says why.
 import { KNOWN_FAULTS } from '../known-faults.ts';
 import type { PipelineState } from '../product.ts';
-import type { Process } from '../run.ts';
 import { pipelineIn } from '../scenario/expected.ts';
 import type { Fault, PipelinePlan } from '../scenario/types.ts';
 import type { Evidence } from './index.ts';
 import { type Account, isParking, isRetry } from './ledger.ts';
+
+const FLOWS = 'promise 3: a pipeline with no fault of its own flows';
+const SAYS_WHY = 'promise 7: a pipeline that is not moving says why';
 
 /** Beyond one attempt's timeout. It covers the longest backoff, and the 15 s between parkings with no proof. */
 const PATIENCE_MS = 25_000;
@@ -13,12 +15,17 @@ const PATIENCE_MS = 25_000;
 const HEARTBEATS_MS = 30_000;
 /** The log repeats a lasting fault this often. */
 const LOG_PERIOD_MS = 30_000;
+/** From the end of a complaint, as when a connection is back, to the first message that moves. */
+const RESUME_MS = 5000;
+
+type Cause = Fault['kind'] | 'a broken transform';
 
 /** A worker that is frozen, missing or cut off without knowing it cannot speak for the messages that it holds. */
-const MUTING: Fault['kind'][] = ['crash', 'sigterm', 'freeze', 'silence'];
-const NOT_YET_TOLD: Fault['kind'][] = KNOWN_FAULTS.failingPipelines ? ['alarm', 'slow-journal'] : [];
+const MUTING: Cause[] = ['crash', 'sigterm', 'freeze', 'silence'];
+const NOT_YET_TOLD: Cause[] = KNOWN_FAULTS.failingPipelines ? ['alarm', 'slow-journal'] : [];
+const ONLY_LOGGED: Cause[] = KNOWN_FAULTS.parkingWaitIsOnlyLogged ? ['slow-parking', 'full-parking'] : [];
 
-export const complaintsOf = ({ problems, warnings, sinks }: PipelineState): string[] => [
+const complaintsOf = ({ problems, warnings, sinks }: PipelineState): string[] => [
   ...problems,
   ...warnings,
   ...sinks.flatMap(({ problem }) => problem ?? []),
@@ -29,12 +36,19 @@ export class Progress {
   readonly #acked = new Set<Account>();
   /** When each pipeline last moved a message on, or had none to move. */
   readonly #movedAt = new Map<string, number>();
+  readonly #brokenAt = new Map<string, number>();
+  readonly #explainedAt = new Map<string, number>();
+  /** By worker and pipeline. */
   readonly #warnedAt = new Map<string, number>();
 
   constructor(evidence: Evidence) {
-    const { run, ledger, journals } = evidence;
+    const { run, fleet, ledger, journals } = evidence;
     this.#evidence = evidence;
-    const moved = (account: Account | undefined) => account && this.#movedAt.set(account.plan.pipeline, run.now);
+    const moved = (account: Account | undefined) => {
+      const pipeline = account && pipelineIn(fleet.release, account.plan.pipeline);
+      // A broken transform has a message parked now and then, and must say that it holds the rest all the same.
+      if (pipeline && pipeline.transform !== 'broken') this.#movedAt.set(pipeline.name, run.now);
+    };
     run.on('removed', (queue, envelope) => {
       const account = ledger.of(envelope);
       if (account?.plan.queue === queue) this.#acked.add(account);
@@ -72,18 +86,19 @@ export class Progress {
       const { name } = pipeline;
       const oldest = waiting.find(({ plan }) => plan.pipeline === name);
       if (!oldest) this.#movedAt.set(name, run.now);
+      if (pipeline.transform === 'broken') this.#brokenAt.set(name, run.now);
       const since = this.#movedAt.get(name) ?? 0;
+      const causes = this.#causes(pipeline, run.now - patienceMs);
+      if (!oldest || this.#saysWhy(name, since, causes)) this.#explainedAt.set(name, run.now);
       if (!oldest || run.now - since < patienceMs) continue;
 
-      const faults = this.#faultsOn(pipeline, run.now - patienceMs);
-      const stuck = `${name} has not moved since ${(since / 1000).toFixed(1)} s, with message ${oldest.plan.number} waiting.`;
-      if (faults.length === 0 && pipeline.transform !== 'broken')
-        run.fail('promise 3: a pipeline with no fault of its own flows', `${stuck} ${this.complaints().join(' ')}`);
-      if (faults.some((kind) => MUTING.includes(kind) || NOT_YET_TOLD.includes(kind))) continue;
-      if (!fleet.alive.some(({ process, worker }) => this.#saysWhy(process, worker?.state(), name, since)))
+      const stuck = `${name} has not moved since ${(since / 1000).toFixed(1)} s, and message ${oldest.plan.number} waits.`;
+      if (causes.length === 0) run.fail(FLOWS, `${stuck} ${this.complaints().join(' ')}`);
+      if (causes.some((cause) => MUTING.includes(cause) || NOT_YET_TOLD.includes(cause))) continue;
+      if (run.now - (this.#explainedAt.get(name) ?? 0) > RESUME_MS)
         run.fail(
-          'promise 7: a pipeline that is not moving says why',
-          `${stuck} No worker's state and log both say why.`,
+          SAYS_WHY,
+          `${stuck} It has met ${causes.join(', ')}, but no worker says why in both its state and its log.`,
         );
     }
   }
@@ -92,18 +107,23 @@ export class Progress {
     return this.#evidence.fleet.alive.flatMap(({ worker }) => worker?.state().flatMap(complaintsOf) ?? []);
   }
 
-  #saysWhy(process: Process, states: PipelineState[] | undefined, name: string, since: number): boolean {
-    const state = states?.find((each) => each.name === name);
-    const warnedAt = this.#warnedAt.get(`${process.name} ${name}`) ?? Number.NEGATIVE_INFINITY;
-    return state !== undefined && complaintsOf(state).length > 0 && warnedAt >= since - LOG_PERIOD_MS;
+  #saysWhy(name: string, since: number, causes: readonly Cause[]): boolean {
+    const logIsEnough = causes.some((cause) => ONLY_LOGGED.includes(cause));
+    return this.#evidence.fleet.alive.some(({ process, worker }) => {
+      const warnedAt = this.#warnedAt.get(`${process.name} ${name}`) ?? Number.NEGATIVE_INFINITY;
+      const state = worker?.state().find((each) => each.name === name);
+      return state && warnedAt >= since - LOG_PERIOD_MS && (logIsEnough || complaintsOf(state).length > 0);
+    });
   }
 
-  /** Those that could have held up this pipeline at some time since then. Another pipeline's sinks could not. */
-  #faultsOn({ sinks }: PipelinePlan, since: number): Fault['kind'][] {
+  /** What could have held up this pipeline at some time since then. Another pipeline's sinks could not. */
+  #causes({ name, sinks }: PipelinePlan, since: number): Cause[] {
     const { now, scenario } = this.#evidence.run;
-    return scenario.faults
+    const faults = scenario.faults
       .filter(({ kind, at, ms }) => at <= now && at + (kind === 'silence' ? HEARTBEATS_MS : ms) >= since)
       .filter((fault) => !('target' in fault) || sinks.some(({ target }) => target === fault.target))
       .map(({ kind }) => kind);
+    const brokenAt = this.#brokenAt.get(name) ?? Number.NEGATIVE_INFINITY;
+    return brokenAt >= since ? [...faults, 'a broken transform'] : faults;
   }
 }

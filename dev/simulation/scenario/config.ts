@@ -1,5 +1,4 @@
-// A release as the text of a millrace.yaml.
-import { stringify } from 'yaml';
+// A release as the contents of a millrace.yaml.
 import type { PipelinePlan, Release, SinkPlan } from './types.ts';
 
 export const PROJECT = 'simulated';
@@ -34,12 +33,11 @@ function pipelineSection({ name, source, queues, prefetch, transform, unwanted, 
   };
 }
 
-export function configText({ pipelines, bufferMib, sinkTimeoutSeconds }: Release): string {
-  const config = {
+export function configData({ pipelines, bufferMib, sinkTimeoutSeconds }: Release): object {
+  return {
     project: PROJECT,
     region: 'europe-west1',
     worker: { buffer_mib: bufferMib, sink_timeout_seconds: sinkTimeoutSeconds },
     pipelines: Object.fromEntries(pipelines.map((pipeline) => [pipeline.name, pipelineSection(pipeline)])),
   };
-  return stringify(config, { aliasDuplicateObjects: false });
 }

@@ -23,7 +23,7 @@ export function plainMessage({ name, queues }: PipelinePlan, at: number, key: st
 /** Each oddity is left out of some runs, so that the others are not always hidden behind it. */
 export function drawMessages(random: Random, pipeline: PipelinePlan, bursts: readonly number[]): Unnumbered[] {
   const share = (inRuns: number, ofMessages: number) => (random.chance(inRuns) ? ofMessages : 0);
-  const [lost, gzip, poison, large] = [share(0.6, 0.08), share(0.4, 0.4), share(0.7, 0.06), share(0.2, 0.06)];
+  const [lost, gzip, poison, large] = [share(0.6, 0.08), share(0.4, 0.4), share(0.7, 0.06), share(0.2, 0.04)];
   const instructions = (['drop', 'throw', 'split', 'route', 'delete'] as const).filter(() => random.chance(0.7));
   const keys = random.pick([1, 3, 3, 12]);
 
@@ -45,7 +45,7 @@ export function drawMessages(random: Random, pipeline: PipelinePlan, bursts: rea
     });
   });
   // One at most, since each costs as much time as the rest of the run.
-  if (random.chance(0.12)) {
+  if (random.chance(pipeline.sinks.some(({ exactlyOnce }) => exactlyOnce) ? 0.1 : 0.03)) {
     const huge = pipeline.transform ? { does: 'swell', padding: 0 } : { padding: TOO_LARGE_BYTES };
     Object.assign(random.pick(messages), huge, { gzip: false });
   }

@@ -2,7 +2,7 @@
 import { tablesOf } from '../../../local/google/resources.ts';
 import { type Log, parseConfig } from '../product.ts';
 import type { Process, Run } from '../run.ts';
-import { configText } from '../scenario/config.ts';
+import { configData } from '../scenario/config.ts';
 import { lastRelease } from '../scenario/expected.ts';
 import type { Release } from '../scenario/types.ts';
 import { ProcessClock } from '../timeline.ts';
@@ -12,8 +12,9 @@ import { environmentOf } from './edges.ts';
 import { Faults } from './faults.ts';
 import { Google } from './google.ts';
 
+/** JSON is YAML too, and far quicker to write. */
 export const configOf = (release: Release, name: string) =>
-  parseConfig(configText(release), 'millrace.yaml', environmentOf(name), `/${name}`);
+  parseConfig(JSON.stringify(configData(release)), 'millrace.yaml', environmentOf(name), `/${name}`);
 
 export class World {
   readonly run: Run;
@@ -57,6 +58,10 @@ export class World {
     const process = this.#processes.get(name);
     if (!process) throw new Error(`The simulation has no process named ${name}.`);
     return process;
+  }
+
+  isRunning(role: string): boolean {
+    return [...this.#processes.values()].some(({ name, clock }) => name.startsWith(role) && clock.state !== 'dead');
   }
 
   /** The system closes its sockets. */
