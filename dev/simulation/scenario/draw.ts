@@ -7,7 +7,9 @@ import type { Scenario } from './types.ts';
 
 /** By the seed's remainder and not by chance, so that the first twenty seeds, which `npm test` runs, have them all. */
 const COMMON_THEMES = [drawSlowParking, drawShakyOrder, drawLostKeys, drawSlowParking];
-const RARE_THEMES = KNOWN_FAULTS.failingPipelines ? [] : [drawBadDeploy, drawCrowd, drawLongWait];
+const RARE_THEMES = KNOWN_FAULTS.failingPipelines
+  ? []
+  : [drawBadDeploy, drawCrowd, drawLongWait('alarm'), drawLongWait('slow-journal')];
 
 export function drawScenario(seed: number, random: Random): Scenario {
   const draw = RARE_THEMES[(seed % 40) - 15] ?? COMMON_THEMES[(seed % 10) - 1] ?? drawMixture;

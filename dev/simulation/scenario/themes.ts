@@ -42,11 +42,13 @@ export function drawLostKeys(random: Random): Draft {
 }
 
 /** An alarm or a journal that is not stored holds up a stream for long, and no other fault can be blamed. */
-export function drawLongWait(random: Random): Draft {
-  const { draft } = mixtureWith(random, (_sink, { source }) => source === 'stream');
-  const fault: Fault = { kind: random.pick(['alarm', 'slow-journal']), at: random.pick([0, 2000]), ms: 75_000 };
-  return { ...draft, faults: [fault] };
-}
+export const drawLongWait =
+  (kind: 'alarm' | 'slow-journal') =>
+  (random: Random): Draft => {
+    const { draft } = mixtureWith(random, (_sink, { source }) => source === 'stream');
+    const fault: Fault = { kind, at: random.pick([0, 2000]), ms: 75_000 };
+    return { ...draft, faults: [fault] };
+  };
 
 /** The transforms throw on every message of a backlog, until a deploy fixes them. */
 export function drawBadDeploy(random: Random): Draft {
