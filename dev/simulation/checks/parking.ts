@@ -72,7 +72,9 @@ export function checkParking({ run, ledger }: Evidence): void {
       if (!suspect) return false;
       if (suspect.invalid >= PROOFS.invalid || suspect['in doubt'] >= PROOFS['in doubt']) return true;
       const atOnce = kind === 'topic' ? PARKED_AT_ONCE : 0;
-      return suspect.refused && spend(`${by.name} ${target}`, number, atOnce, firstRefusal.get(target) ?? 0);
+      // The allowance starts afresh once the sink has accepted something.
+      const spell = `${by.name} ${target} ${suspect.accepted}`;
+      return suspect.refused && spend(spell, number, atOnce, firstRefusal.get(target) ?? 0);
     });
     const reason = envelope.properties.headers?.['x-millrace-reason'];
     if (!excused) run.fail(PROMISE, `${by.name} parked message ${number} (${reason}), which is not known to be bad.`);
