@@ -16,6 +16,11 @@ export const KNOWN_FAULTS = {
    * so the first reads on into those that it replayed and a worker parked again, and deletes them as repeats.
    */
   overlappingReplaysDelete: true,
+  /**
+   * A key's later messages are published while an earlier one waits to be parked. If its worker ends first, and the next
+   * finds nothing wrong with it, it comes late without having been parked. The docs say that only of a replay.
+   */
+  almostParkedComesLate: true,
   /** Preparing an ordered queue starts a check that nothing awaits. If that cannot connect, the rejection is unhandled. */
   orderedQueueLeavesRejection: true,
 };

@@ -2,9 +2,11 @@
 import { ChangeLog } from '../../../local/google/bigquery/changes.ts';
 import type { Row } from '../../../local/google/bigquery/types.ts';
 import { KNOWN_FAULTS } from '../known-faults.ts';
+import { isUnwanted } from '../scenario/expected.ts';
 import { numberOf } from '../scenario/transform.ts';
 import type { Scenario } from '../scenario/types.ts';
 import type { Evidence } from './index.ts';
+import type { Account } from './ledger.ts';
 
 /** Faults that neither move a partition to another owner nor leave a write in doubt. */
 const HARMLESS_TO_REPLAYS = ['outage', 'forbidden', 'refuse-all', 'slow-parking', 'full-parking'];
@@ -43,12 +45,14 @@ export function checkExactlyOnce({ run, ledger, journals }: Evidence): void {
 
 export function checkOrder({ run, ledger }: Evidence): void {
   const latest = new Map<string, number>();
-  /** A message that is parked, or was about to be when its worker ended, may come late. */
   const judgedBad = new Set<number>();
   run.on('threw', (serial) => judgedBad.add(numberOf(serial)));
   run.on('failed', (_target, [alone, ...others], how) => {
     if (alone && others.length === 0 && how === 'invalid') judgedBad.add(numberOf(alone));
   });
+  const mayBeLate = ({ plan, everParked }: Account) =>
+    everParked ||
+    (KNOWN_FAULTS.almostParkedComesLate && (judgedBad.has(plan.number) || isUnwanted(plan, run.scenario.release)));
 
   run.on('stored', (target, arrivals) => {
     if (!ledger.sink(target)?.ordered) return;
@@ -57,7 +61,7 @@ export function checkOrder({ run, ledger }: Evidence): void {
       if (!account) continue;
       const { key, number } = account.plan;
       if (orderingKey !== key) run.fail('order', `${target} got message ${number} with the key "${orderingKey}".`);
-      if (ledger.timesStored(target, serial) > 1 || account.everParked || judgedBad.has(number)) continue;
+      if (ledger.timesStored(target, serial) > 1 || mayBeLate(account)) continue;
       const before = latest.get(`${target} ${key}`) ?? 0;
       if (serial < before) run.fail('order', `For the key ${key}, ${target} got ${before} before its first ${serial}.`);
       latest.set(`${target} ${key}`, serial);
