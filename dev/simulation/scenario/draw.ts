@@ -5,7 +5,7 @@ import { drawMixture } from './mixture.ts';
 import { drawBadDeploy, drawCrowd, drawLongWait, drawLostKeys, drawShakyOrder, drawSlowParking } from './themes.ts';
 import type { Scenario } from './types.ts';
 
-/** By the seed's remainder and not by chance, so that the first twenty seeds, which `npm test` runs, have them all. */
+/** By the seed's remainder and not by chance, so that the first few seeds, which `npm test` runs, have them all. */
 const COMMON_THEMES = [drawSlowParking, drawShakyOrder, drawLostKeys, drawSlowParking];
 const RARE_THEMES = KNOWN_FAULTS.failingPipelines
   ? []
