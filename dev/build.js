@@ -14,7 +14,7 @@ const JSON_ASSETS = ['lib/sinks/bigquery/column-types.json', 'lib/sinks/bigquery
 /** All that the exported types refer to. No other file gets declarations, since they would need our packages' types. */
 const TYPED = [
   'lib/index.ts',
-  'lib/create-worker.ts',
+  'lib/worker/create-worker.ts',
   'lib/pipeline/events.ts',
   'lib/sources/mongodb/producer.ts',
   'lib/transform/types.ts',

@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import type { Decoded, Format } from './value.ts';
+import type { Decoded, Format } from './decode/value.ts';
 
 export type Json = null | boolean | number | string | Json[] | { [key: string]: Json };
 

@@ -121,11 +121,11 @@ test('packed and installed without DuckDB, the worker moves messages to both sin
   assert.deepEqual(
     paths.filter((path) => /^(?!examples\/).*\.ts$|stale|^test\/|^dist\/dev\//.test(path)),
     [
-      'dist/types/create-worker.d.ts',
       'dist/types/index.d.ts',
       'dist/types/pipeline/events.d.ts',
       'dist/types/sources/mongodb/producer.d.ts',
       'dist/types/transform/types.d.ts',
+      'dist/types/worker/create-worker.d.ts',
     ],
   );
   assert.equal(statSync(join(source, 'dist/cli/main.js')).mode & 0o111, 0o111);

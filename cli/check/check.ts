@@ -1,11 +1,10 @@
 import { systemClock } from '../../lib/clock.ts';
+import { about, type Finding } from '../../lib/config/findings.ts';
 import { sectionsOf } from '../../lib/config/kind.ts';
 import { loadConfig } from '../../lib/config/load.ts';
 import type { Config, PipelineConfig } from '../../lib/config/schema.ts';
 import { describe } from '../../lib/errors.ts';
-import { about, type Finding } from '../../lib/findings.ts';
 import { GoogleAccess } from '../../lib/google/access.ts';
-import { loadShaping } from '../../lib/shaping.ts';
 import { hasOrderingKey, SINK_EMULATORS, sinksOf } from '../../lib/sinks/index.ts';
 import { NO_REGION } from '../../lib/sinks/pubsub/ordering.ts';
 import { Sources } from '../../lib/sources/sources.ts';
@@ -13,6 +12,7 @@ import { createLog } from '../../lib/telemetry/log.ts';
 import { choosePipelines, progress } from '../../lib/terminal/terminal.ts';
 import { Transforms } from '../../lib/transform/index.ts';
 import { ignore } from '../../lib/waiting.ts';
+import { loadShaping } from '../../lib/worker/shaping.ts';
 import { asJson, asText, type PipelineFinding } from './report.ts';
 
 export interface CheckOptions {

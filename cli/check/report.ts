@@ -1,4 +1,4 @@
-import type { Finding } from '../../lib/findings.ts';
+import type { Finding } from '../../lib/config/findings.ts';
 import { counted, printable } from '../../lib/terminal/terminal.ts';
 
 /** `pipeline` is null for what concerns them all. */

@@ -1,7 +1,8 @@
 // The type for one field. The worker's converters say which types can read its samples, and this picks among those the
 // one that should also read later values, since a column's type cannot change while rows stream.
 
-import { isPrintedDouble, isSameNumber, parseDecimal, scaleOf } from '../../lib/decimal.ts';
+import { isPrintedDouble, isSameNumber, parseDecimal, scaleOf } from '../../lib/decode/decimal.ts';
+import { CodedNumber } from '../../lib/decode/value.ts';
 import { converterFor } from '../../lib/sinks/bigquery/columns/convert.ts';
 import { scaledDecimal } from '../../lib/sinks/bigquery/columns/debezium.ts';
 import {
@@ -21,7 +22,6 @@ import {
   type Value,
   wrappedNumber,
 } from '../../lib/sinks/bigquery/columns/value.ts';
-import { CodedNumber } from '../../lib/value.ts';
 import { type Meaning, meaningOf, unitsASecond } from './meanings.ts';
 
 export type Present = NonNullable<Value>;

@@ -1,12 +1,12 @@
+import { type RabbitmqConfig, streamsOf } from '../../lib/amqp/config.ts';
 import { connectionPair } from '../../lib/amqp/connection.ts';
 import { managementOf } from '../../lib/amqp/management.ts';
 import { systemClock } from '../../lib/clock.ts';
 import { loadConfig } from '../../lib/config/load.ts';
 import { describe, UserError } from '../../lib/errors.ts';
-import { type RabbitmqConfig, streamsOf } from '../../lib/sources/rabbitmq/config.ts';
-import { Migration, queuesToMigrate } from '../../lib/sources/rabbitmq/migrate.ts';
-import { companionOf } from '../../lib/sources/rabbitmq/stream/names.ts';
+import { companionOf } from '../../lib/sources/rabbitmq-stream/names.ts';
 import { choosePipelines, printable } from '../../lib/terminal/terminal.ts';
+import { Migration, queuesToMigrate } from './replace-queue.ts';
 
 export interface MigrateOptions {
   config?: string;

@@ -1,7 +1,7 @@
 // Turns stored rows back into messages.
 import { once } from 'node:events';
 import { UserError } from '../../lib/errors.ts';
-import type { RestRow } from '../../lib/google/bigquery-rest.ts';
+import type { RestRow } from '../../lib/sinks/bigquery/rest.ts';
 import { parseHeaders, toEnvelope } from '../../lib/terminal/envelopes.ts';
 import { counted } from '../../lib/terminal/terminal.ts';
 import { type Field, toText } from '../../lib/terminal/values.ts';

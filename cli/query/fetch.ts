@@ -1,6 +1,6 @@
 import type { BigQuery, QueryResultsOptions } from '@google-cloud/bigquery';
 import { describe, UserError } from '../../lib/errors.ts';
-import type { RestRow } from '../../lib/google/bigquery-rest.ts';
+import type { RestRow } from '../../lib/sinks/bigquery/rest.ts';
 import type { Rows } from '../../lib/terminal/rows.ts';
 import { printable } from '../../lib/terminal/terminal.ts';
 

@@ -2,7 +2,7 @@
 import { routingKey as routingKeySchema } from '../../lib/config/names.ts';
 import type { PipelineConfig } from '../../lib/config/schema.ts';
 import { UserError } from '../../lib/errors.ts';
-import { matcher } from '../../lib/routing.ts';
+import { matcher } from '../../lib/pipeline/routing-keys.ts';
 import { sinksOf } from '../../lib/sinks/index.ts';
 import type { Envelope } from '../../lib/sources/sending.ts';
 import type { Queue } from '../../lib/sources/source.ts';

@@ -2,8 +2,8 @@
 import { systemClock } from '../../lib/clock.ts';
 import type { Config, PipelineConfig } from '../../lib/config/schema.ts';
 import { describe, UserError } from '../../lib/errors.ts';
-import { bigqueryClient } from '../../lib/google/bigquery-rest.ts';
 import { bigqueryKind } from '../../lib/sinks/bigquery/kind.ts';
+import { bigqueryClient } from '../../lib/sinks/bigquery/rest.ts';
 import { SINK_EMULATORS, sinksOfKind } from '../../lib/sinks/index.ts';
 import type { Source } from '../../lib/sources/source.ts';
 import { counted, printable } from '../../lib/terminal/terminal.ts';

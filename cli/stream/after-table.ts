@@ -3,12 +3,12 @@ import { systemClock as clock } from '../../lib/clock.ts';
 import type { Config } from '../../lib/config/schema.ts';
 import type { SharedKeys } from '../../lib/config/sinks.ts';
 import { UserError } from '../../lib/errors.ts';
+import { Scheduler } from '../../lib/pipeline/time-slice.ts';
 import type { BigqueryConfig } from '../../lib/sinks/bigquery/config.ts';
 import { bigqueryKind } from '../../lib/sinks/bigquery/kind.ts';
 import type { Mark, Position } from '../../lib/sources/position.ts';
 import { createLog } from '../../lib/telemetry/log.ts';
 import { printable } from '../../lib/terminal/terminal.ts';
-import { Scheduler } from '../../lib/time-slice.ts';
 import { StreamTable } from './table.ts';
 
 type Table = BigqueryConfig & SharedKeys;

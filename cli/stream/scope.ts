@@ -1,4 +1,6 @@
 // What `audit` and `rewind` share: the pipeline and partitions that the options select, and a connection.
+
+import { isStart } from '../../lib/amqp/config.ts';
 import { SharedConnection } from '../../lib/amqp/connection.ts';
 import { brokerSays } from '../../lib/amqp/errors.ts';
 import { readsStream } from '../../lib/config/kind.ts';
@@ -6,9 +8,8 @@ import { loadConfig } from '../../lib/config/load.ts';
 import type { Config, PipelineConfig } from '../../lib/config/schema.ts';
 import { UserError } from '../../lib/errors.ts';
 import { subscriberOf } from '../../lib/sources/clients.ts';
-import { isStart } from '../../lib/sources/rabbitmq/config.ts';
-import { partitionsOf } from '../../lib/sources/rabbitmq/stream/partitions.ts';
-import type { Start } from '../../lib/sources/rabbitmq/stream/peek.ts';
+import { partitionsOf } from '../../lib/sources/rabbitmq-stream/partitions.ts';
+import type { Start } from '../../lib/sources/rabbitmq-stream/peek.ts';
 import type { Subscriber } from '../../lib/sources/source.ts';
 import { choosePipeline, printable } from '../../lib/terminal/terminal.ts';
 

@@ -1,12 +1,12 @@
 // Which of a partition's offsets a table has.
 
 import type { SharedKeys } from '../../lib/config/sinks.ts';
-import { OFFSET_MARK } from '../../lib/delivery-id.ts';
 import { UserError } from '../../lib/errors.ts';
-import { bigqueryClient } from '../../lib/google/bigquery-rest.ts';
 import type { BigqueryConfig } from '../../lib/sinks/bigquery/config.ts';
 import { OFFSET_COLUMN } from '../../lib/sinks/bigquery/definition.ts';
+import { bigqueryClient } from '../../lib/sinks/bigquery/rest.ts';
 import { SINK_EMULATORS } from '../../lib/sinks/index.ts';
+import { OFFSET_MARK } from '../../lib/sources/delivery-id.ts';
 import { fetchAnswer, literal, toUserError } from '../query/fetch.ts';
 
 /** Each offset from `from` to `to`, both included, has this many rows. */

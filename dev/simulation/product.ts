@@ -1,5 +1,5 @@
 // All that the simulation uses of lib/, so that the inside of a worker can change without it.
-import { uniqueId } from '../../lib/delivery-id.ts';
+import { uniqueId } from '../../lib/sources/delivery-id.ts';
 
 export { Clock, type Timer } from '../../lib/clock.ts';
 export { parseConfig } from '../../lib/config/load.ts';
@@ -11,7 +11,7 @@ export type { Log } from '../../lib/telemetry/log.ts';
 export { call } from '../../lib/transform/call.ts';
 export { Transforms } from '../../lib/transform/index.ts';
 export { packInputs, unpackInputs } from '../../lib/transform/protocol.ts';
-export { Worker } from '../../lib/worker.ts';
+export { Worker } from '../../lib/worker/worker.ts';
 
 // A delivery's id has a count in base 36 that runs on from one seed to the next, and its length counts towards the
 // budget. From here it has four digits for some ten thousand seeds, so a seed runs the same alone as among others.

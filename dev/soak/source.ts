@@ -1,6 +1,6 @@
 // What a soak reads: a quorum queue with the broker's default delivery limit, or streams. Each has a member on every node.
 import { parkedQueue, retryQueue } from '../../lib/amqp/topology.ts';
-import { companionOf } from '../../lib/sources/rabbitmq/stream/names.ts';
+import { companionOf } from '../../lib/sources/rabbitmq-stream/names.ts';
 import { DATASET, NAME, PROJECT } from './sinks.ts';
 
 const PARTITIONS = 4;

@@ -3,7 +3,7 @@ import type { Server } from 'node:http';
 import { http } from '@google-cloud/functions-framework';
 import { getTestServer } from '@google-cloud/functions-framework/testing';
 import { loadConfig } from '../../lib/config/load.ts';
-import { listen } from '../../lib/http.ts';
+import { listen } from '../../lib/net/http.ts';
 import { createLog, type Log } from '../../lib/telemetry/log.ts';
 import type { Autoscaler } from './autoscaler.ts';
 import { createHandler } from './handler.ts';

@@ -10,8 +10,9 @@
 // A quorum queue redelivers in the order of requeueing. So when a whole window of large messages has been requeued, one
 // that is dropped again goes behind the rest, and may be dropped each time that its turn comes. To spare their deliveries,
 // the memory that one of them has borrowed is not released when it is settled, but reserved for the next.
-import type { Account, Release } from '../budget.ts';
+
 import type { Timer } from '../clock.ts';
+import type { Account, Release } from '../pipeline/budget.ts';
 import type { ConsumerChannel } from './consumer-channel.ts';
 
 const RESERVATION_MS = 1000;

@@ -3,8 +3,8 @@
 import { hostname } from 'node:os';
 import amqp, { type ChannelModel } from 'amqplib';
 import type { Clock } from '../clock.ts';
-import type { RabbitmqConfig } from '../sources/rabbitmq/config.ts';
 import { ignore } from '../waiting.ts';
+import type { RabbitmqConfig } from './config.ts';
 import { BrokerError, hostAndPort, NO_ROUTE_FIX, UnsupportedBroker, type Why, whyNotConnected } from './errors.ts';
 import { useExactFrames } from './exact-frames.ts';
 import { asksForExternal, passwordLogin } from './login.ts';

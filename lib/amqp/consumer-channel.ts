@@ -4,7 +4,7 @@ import { randomUUID } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import type { Channel, ConsumeMessage, Message } from 'amqplib';
 import type { Clock } from '../clock.ts';
-import { uniqueId } from '../delivery-id.ts';
+import { uniqueId } from '../sources/delivery-id.ts';
 import { ignore } from '../waiting.ts';
 import { Acks } from './acks.ts';
 import { brokerSays } from './errors.ts';

@@ -1,7 +1,7 @@
 // Turns what amqplib and the broker say into a cause and a fix.
 import { codeOf, describe, type ErrorCode, MillraceError } from '../errors.ts';
-import { findInvisible } from '../pasted.ts';
-import { whyTlsFailed } from '../tls-errors.ts';
+import { whyTlsFailed } from '../net/tls-errors.ts';
+import { findInvisible } from '../text/pasted.ts';
 import type { PasswordLogin } from './login.ts';
 
 export const ACCESS_REFUSED = 403;

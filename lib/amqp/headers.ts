@@ -10,8 +10,8 @@
 //   integer of 2^53 or more          its digits, as text
 import type { ConsumeMessage, MessageProperties } from 'amqplib';
 import { type Json, mergeHeaders } from '../message.ts';
-import { PROPERTY_HEADERS } from '../properties.ts';
-import { timestampText } from '../timestamps.ts';
+import { PROPERTY_HEADERS } from '../sources/properties.ts';
+import { timestampText } from '../sources/timestamps.ts';
 import { stringToText } from './strings.ts';
 
 export type Table = Record<string, unknown>;

@@ -7,9 +7,9 @@ import { unescape as percentDecode } from 'node:querystring';
 import { type ZodType, z } from 'zod';
 import type { Clock } from '../clock.ts';
 import { codeOf, describe } from '../errors.ts';
-import { http } from '../http.ts';
-import type { RabbitmqConfig } from '../sources/rabbitmq/config.ts';
-import { whyTlsFailed } from '../tls-errors.ts';
+import { http } from '../net/http.ts';
+import { whyTlsFailed } from '../net/tls-errors.ts';
+import type { RabbitmqConfig } from './config.ts';
 import type { Tls } from './connect.ts';
 import { allFailed, BrokerError, NO_ROUTE_FIX, type Why, whyNotConnected } from './errors.ts';
 

@@ -10,8 +10,8 @@
 // That window cannot be narrowed further. Nor can any on a single-active-consumer queue, where cancelling a consumer
 // hands the queue to a standby. There a dropped message stays unacked, and so fills the window, until it has room.
 import type { ConsumeMessage } from 'amqplib';
-import type { Account } from '../budget.ts';
-import { PrefetchSizer } from '../prefetch-sizer.ts';
+import type { Account } from '../pipeline/budget.ts';
+import { PrefetchSizer } from '../sources/prefetch-sizer.ts';
 import { type Arrival, BodyBudget } from './body-budget.ts';
 import type { ConsumerChannel } from './consumer-channel.ts';
 import { tableBytes } from './encoded-size.ts';

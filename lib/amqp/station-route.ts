@@ -8,7 +8,7 @@
 //   shovel, a caught message   was dead-lettered again on the master, from `<queue>.caught`
 //   relay, no route headers    a backlog message with huge headers is a copy in the retry queue, keyed by the queue
 import type { Json, Message } from '../message.ts';
-import { STATION_ROUTING_KEY } from '../properties.ts';
+import { STATION_ROUTING_KEY } from '../sources/properties.ts';
 
 export const STATION_EXCHANGE = 'x-station-exchange';
 

@@ -31,8 +31,8 @@
 // Only copies in the retry queue are read this way. On any other queue such headers are the producer's.
 import { deflateSync, inflateSync } from 'node:zlib';
 import type { Options } from 'amqplib';
-import { firstDeliveryOf, streamDeliveryId } from '../delivery-id.ts';
 import type { Message } from '../message.ts';
+import { firstDeliveryOf, streamDeliveryId } from '../sources/delivery-id.ts';
 import type { Parking } from '../sources/source.ts';
 import { isDeathHeader } from './dead-letters.ts';
 import { fitsInFrame } from './encoded-size.ts';

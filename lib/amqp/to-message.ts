@@ -1,8 +1,8 @@
 import type { MessageProperties } from 'amqplib';
-import { copyDeliveryId } from '../delivery-id.ts';
 import { contentId, type Json, type Message, mergeHeaders } from '../message.ts';
-import { PROPERTY_HEADERS } from '../properties.ts';
-import { timestampMs } from '../timestamps.ts';
+import { copyDeliveryId } from '../sources/delivery-id.ts';
+import { PROPERTY_HEADERS } from '../sources/properties.ts';
+import { timestampMs } from '../sources/timestamps.ts';
 import { headersToJson, producerUserId } from './headers.ts';
 import { producerRoute } from './station-route.ts';
 import { isBinary, stringBytes, stringToText } from './strings.ts';

@@ -2,7 +2,7 @@
 // refuses a declaration whose arguments differ.
 
 import { codeOf } from '../errors.ts';
-import type { RabbitmqConfig } from '../sources/rabbitmq/config.ts';
+import type { RabbitmqConfig } from './config.ts';
 import type { SharedConnection } from './connection.ts';
 import { ACCESS_REFUSED, BrokerError, brokerSays, isMissingQueue, NOT_FOUND } from './errors.ts';
 import type { Table } from './headers.ts';

@@ -3,7 +3,7 @@ import { dirname } from 'node:path';
 import type { z } from 'zod';
 import { UserError } from '../errors.ts';
 import { SOURCE_KINDS } from '../sources/index.ts';
-import { MAX_TEXT_BYTES, readFault, readText, tidyText } from '../text.ts';
+import { MAX_TEXT_BYTES, readFault, readText, tidyText } from '../text/files.ts';
 import { dropConnections, dropStationConnections } from './connections.ts';
 import { resolvePaths } from './decode.ts';
 import { explainIssues } from './explain.ts';

@@ -1,7 +1,7 @@
 // What pasting has left in a config. YAML takes such characters as part of a key or a value, and in a queue's name or a
 // routing key nothing else would notice them. Only what nobody would mean is refused. The rest may explain an error.
 import { type Document, isAlias, isMap, isScalar, isSeq, type Scalar } from 'yaml';
-import { findInvisible, findPasted, findZeroWidth, isLatin, type Pasted } from '../pasted.ts';
+import { findInvisible, findPasted, findZeroWidth, isLatin, type Pasted } from '../text/pasted.ts';
 import { EXTENSION_KEY, nameOf } from './anchors.ts';
 
 export interface Finding {

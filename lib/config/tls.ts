@@ -1,9 +1,9 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { resolve } from 'node:path';
-import { shell } from '../findings.ts';
-import { findInvisible } from '../pasted.ts';
-import { decodeText, readBytes, readFault, tidyText } from '../text.ts';
+import { decodeText, readBytes, readFault, tidyText } from '../text/files.ts';
+import { findInvisible } from '../text/pasted.ts';
 import { type Fault, isMap, type Path, valueAt } from './faults.ts';
+import { shell } from './findings.ts';
 import { formatFault } from './tls-formats.ts';
 
 const PEM_START = '-----BEGIN ';

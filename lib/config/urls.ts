@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { findInvisible, isLatin } from '../pasted.ts';
+import { findInvisible, isLatin } from '../text/pasted.ts';
 
 /** RabbitMQ 4.1 and later drop a connection that asks for less, without saying why. */
 const MIN_FRAME_MAX = 8192;

@@ -12,7 +12,7 @@ import {
   type YAMLError,
   type YAMLMap,
 } from 'yaml';
-import { FENCE_FAULT, isFence, type Pasted } from '../pasted.ts';
+import { FENCE_FAULT, isFence, type Pasted } from '../text/pasted.ts';
 import { EXTENSION_KEY, findWritten, unusedParts } from './anchors.ts';
 import { configError, type Fault, isMap as isSection, type Path } from './faults.ts';
 import { type Finding, findPastedText, likelyCause } from './pasted.ts';

@@ -1,8 +1,8 @@
 // Decodes a message's body in two steps: take off what wraps it, and parse the rest.
 import type { Message } from '../message.ts';
-import type { Decoded, Format, Value } from '../value.ts';
 import { type AfterSchemaId, blameFraming, type Framing, unframe } from './framing.ts';
 import { type Failure, MAX_BODY_BYTES, Unreadable } from './limits.ts';
+import type { Decoded, Format, Value } from './value.ts';
 import { blameCompression, unwrap } from './wrapping.ts';
 
 /** What a parsed value takes beyond its text, averaged over numbers, short strings and small objects. */

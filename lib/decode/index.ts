@@ -1,10 +1,10 @@
 // Picks a pipeline's format.
 import { describe, FileError } from '../errors.ts';
 import type { Message } from '../message.ts';
-import type { Body, Format } from '../value.ts';
 import type { Decodable, Framable } from './format.ts';
 import type { Framing } from './framing.ts';
 import { json } from './json.ts';
+import type { Body, Format } from './value.ts';
 
 export interface DecodeOptions {
   format: 'json' | 'msgpack' | 'protobuf';

@@ -1,8 +1,8 @@
 // JSON, with every digit of its numbers, in the character set that the message declares.
-import { isSameNumber } from '../decimal.ts';
-import { type Body, ExactNumber } from '../value.ts';
+import { isSameNumber } from './decimal.ts';
 import { type Decodable, defineFormat, type Parsed } from './format.ts';
 import { type Failure, MAX_DEPTH, MAX_VALUES, TOO_DEEP, TOO_MANY } from './limits.ts';
+import { type Body, ExactNumber } from './value.ts';
 
 /** A double holds any number of so many digits. */
 const SAFE_DIGITS = 15;

@@ -3,10 +3,10 @@
 // @msgpack/msgpack turns bytes that are not UTF-8 into other text, lets a key overwrite another, hides the width of a
 // float, and makes room for all that an array claims to hold. Checking those takes a whole reading, so this is the only one.
 import { isUtf8 } from 'node:buffer';
-import { ExactNumber, type Fields, type Value } from '../value.ts';
 import { defineFormat } from './format.ts';
 import { MAX_DEPTH, MAX_VALUES, TOO_DEEP, TOO_MANY, Unreadable } from './limits.ts';
 import { fromBytes, fromFloat, fromFloat32, fromInteger, fromTimestamp } from './scalars.ts';
+import { ExactNumber, type Fields, type Value } from './value.ts';
 
 const TIMESTAMP = -1;
 /** MessagePack-CSharp puts a compressed message in extension 99, or in an array that begins with extension 98. */

@@ -1,5 +1,5 @@
 // How the binary formats' scalars become values. The forms are those of Protobuf's JSON, which typed columns read.
-import { ExactNumber, type Value } from '../value.ts';
+import { ExactNumber, type Value } from './value.ts';
 
 export const fromFloat = (number: number): Value => (Number.isFinite(number) ? number : String(number));
 

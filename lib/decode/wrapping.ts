@@ -1,5 +1,5 @@
 // What may lie around a body of any format: AMQP 1.0's sections, and compression.
-import { PROPERTY_HEADERS } from '../properties.ts';
+import { PROPERTY_HEADERS } from '../sources/properties.ts';
 import { COMPRESSIONS, type Compression, compressionByMagic } from './compression.ts';
 import type { Decodable } from './format.ts';
 import { type Failure, MAX_BODY_BYTES } from './limits.ts';

@@ -1,8 +1,8 @@
 // What the checks of the sinks share: whether a service may be contacted, as whom, and how its failures are worded.
 import { type ClientOptions, GoogleAuth, grpc } from 'google-gax';
 import { type Clock, systemClock } from '../clock.ts';
+import { about, type Finding } from '../config/findings.ts';
 import { describe, UserError } from '../errors.ts';
-import { about, type Finding } from '../findings.ts';
 import { clientOptions, GoogleClient, SetUpError } from './client.ts';
 import { type Destination, explain } from './errors.ts';
 import { statusOf } from './status.ts';

@@ -1,8 +1,9 @@
 // Decodes bodies in the order in which they came, within the pipeline's share of memory and of the CPU.
-import type { Account, Release } from '../budget.ts';
+
+import type { Decoded } from '../decode/value.ts';
 import type { Message } from '../message.ts';
-import type { TimeSlice } from '../time-slice.ts';
-import type { Decoded } from '../value.ts';
+import type { Account, Release } from './budget.ts';
+import type { TimeSlice } from './time-slice.ts';
 
 export interface DecoderParts<Item> {
   decode(message: Message): Decoded;

@@ -1,8 +1,9 @@
 // The account that a pipeline keeps of one message, until every sink has answered for all of it.
-import type { Release } from '../budget.ts';
+
 import type { Message } from '../message.ts';
 import type { Refusal } from '../sinks/sink.ts';
 import type { Delivery, Parking } from '../sources/source.ts';
+import type { Release } from './budget.ts';
 import type { Writable } from './sink-writer.ts';
 
 type Refused = Omit<Refusal, 'index'>;

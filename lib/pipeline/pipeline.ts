@@ -5,21 +5,22 @@
 //      └──────────────── ack, or park ◄───────────┘
 //
 // Whatever a step throws for one message parks that message, and no other.
-import type { Budget } from '../budget.ts';
+
 import type { Clock, Timer } from '../clock.ts';
 import { decode } from '../decode/index.ts';
 import { describe, stackOf } from '../errors.ts';
 import type { Message } from '../message.ts';
-import type { Shaping } from '../shaping.ts';
 import type { Sink } from '../sinks/sink.ts';
 import type { Consumer, Delivery, Parking, Queue } from '../sources/source.ts';
-import type { TimeSlice } from '../time-slice.ts';
 import { unlessAborted } from '../waiting.ts';
+import type { Shaping } from '../worker/shaping.ts';
+import type { Budget } from './budget.ts';
 import { Decoder } from './decoder.ts';
 import type { PipelineEvent, PipelineState } from './events.ts';
 import { Journey, Leg } from './journey.ts';
 import { probeSinks, whyNotWriting } from './readiness.ts';
 import { type Route, Router } from './router.ts';
+import type { TimeSlice } from './time-slice.ts';
 import { type Addressed, Transformer } from './transformer.ts';
 import { Writers } from './writers.ts';
 

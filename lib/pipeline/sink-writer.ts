@@ -1,11 +1,11 @@
 import { backoffMs } from '../backoff.ts';
-import type { Account, Release } from '../budget.ts';
 import type { Clock, Timer } from '../clock.ts';
 import { describe, stackOf } from '../errors.ts';
 import type { Message } from '../message.ts';
 import type { Outcome, Refusal, Retry, Sink, Suspicion } from '../sinks/sink.ts';
 import { Batches } from './batches.ts';
 import { Blame } from './blame.ts';
+import type { Account, Release } from './budget.ts';
 import type { PipelineEvent } from './events.ts';
 
 const MAX_IN_FLIGHT = 16;

@@ -1,13 +1,13 @@
 // Puts messages through the user's transform, in order and in batches, within the pipeline's share of memory.
 import { backoffMs } from '../backoff.ts';
-import type { Account, Release } from '../budget.ts';
 import type { Clock } from '../clock.ts';
 import { compressionHeader } from '../decode/wrapping.ts';
 import { describe } from '../errors.ts';
 import type { Message } from '../message.ts';
-import { STATION_ROUTING_KEY } from '../properties.ts';
+import { STATION_ROUTING_KEY } from '../sources/properties.ts';
 import type { LoadedTransform } from '../transform/index.ts';
 import type { Fault, Output, Result } from '../transform/protocol.ts';
+import type { Account, Release } from './budget.ts';
 import type { PipelineEvent } from './events.ts';
 
 const BATCH_MESSAGES = 1000;

@@ -1,8 +1,8 @@
 // Chooses how each message goes to a sink: once and in order, in the order of its key, or as fast as it can.
 import { describe, stackOf } from '../errors.ts';
+import { ExactlyOnce } from '../sinks/bigquery/exactly-once.ts';
 import type { Sink } from '../sinks/sink.ts';
 import type { Cursor, Journal } from '../sources/position.ts';
-import { ExactlyOnce } from './exactly-once.ts';
 import type { Journey, Leg } from './journey.ts';
 import { OrderedWriter } from './ordered-writer.ts';
 import { SinkWriter, type SinkWriterParts } from './sink-writer.ts';

@@ -1,8 +1,8 @@
 // What a folder must provide to be a kind of sink. Loading a config loads each kind.ts, so those import no client.
 import type { z } from 'zod';
+import type { Finding } from '../config/findings.ts';
 import type { Kind, Section } from '../config/kind.ts';
 import type { SharedKeys } from '../config/sinks.ts';
-import type { Finding } from '../findings.ts';
 import type { GoogleAccess } from '../google/access.ts';
 import type { Sink, SinkContext } from './sink.ts';
 

@@ -2,8 +2,8 @@
 import type { Clock } from '../clock.ts';
 import type { Message } from '../message.ts';
 import type { ConversionCounts, SinkFailure } from '../pipeline/events.ts';
+import type { TimeSlice } from '../pipeline/time-slice.ts';
 import type { Log } from '../telemetry/log.ts';
-import type { TimeSlice } from '../time-slice.ts';
 
 export interface Refusal {
   /** The message's place in the batch. */

@@ -1,8 +1,8 @@
 // What the rest of Millrace knows about a queue, whichever system keeps it.
 
-import type { Account } from '../budget.ts';
-import type { Finding } from '../findings.ts';
+import type { Finding } from '../config/findings.ts';
 import type { Message } from '../message.ts';
+import type { Account } from '../pipeline/budget.ts';
 import type { ParkingPlace } from './parked.ts';
 import type { Cursor, Journal, Place } from './position.ts';
 import type { Envelope, Sender } from './sending.ts';

@@ -2,7 +2,7 @@
 import { isUtf8 } from 'node:buffer';
 import { readJson } from '../decode/json.ts';
 import { UserError } from '../errors.ts';
-import { FENCE_FAULT, findPasted, isFence } from '../pasted.ts';
+import { FENCE_FAULT, findPasted, isFence } from '../text/pasted.ts';
 import { inputName, type Line } from './lines.ts';
 
 const [QUOTE, BACKSLASH] = [0x22, 0x5c];

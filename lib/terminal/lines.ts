@@ -2,7 +2,7 @@
 import { createReadStream } from 'node:fs';
 import { addAbortSignal } from 'node:stream';
 import { UserError } from '../errors.ts';
-import { decoderFor, NOT_TEXT, readFault } from '../text.ts';
+import { decoderFor, NOT_TEXT, readFault } from '../text/files.ts';
 import { printable } from './terminal.ts';
 
 /** The largest message that RabbitMQ takes by default. */

@@ -1,4 +1,4 @@
-import type { RestRow } from '../google/bigquery-rest.ts';
+import type { RestRow } from '../sinks/bigquery/rest.ts';
 import { table } from './terminal.ts';
 import { type Field, rowToJson, toText } from './values.ts';
 

@@ -3,7 +3,7 @@ import { basename } from 'node:path';
 import { inspect } from 'node:util';
 import type { Decodable } from '../decode/format.ts';
 import { MAX_BODY_BYTES } from '../decode/limits.ts';
-import type { Format } from '../value.ts';
+import type { Format } from '../decode/value.ts';
 import { nameOutputs, type Unnamed } from './ids.ts';
 import { checkOutputKeys, checkStrayKeys } from './keys.ts';
 import { whereIn } from './modules.ts';

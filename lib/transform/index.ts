@@ -1,10 +1,10 @@
 // A worker's transforms, which share a few processes.
 import module from 'node:module';
 import { basename } from 'node:path';
-import { Semaphore } from '../budget.ts';
 import type { Clock } from '../clock.ts';
 import { MillraceError, UserError } from '../errors.ts';
 import type { Message } from '../message.ts';
+import { Semaphore } from '../pipeline/budget.ts';
 import { packInputs, type Result, type Spec } from './protocol.ts';
 import { Runner } from './runner.ts';
 

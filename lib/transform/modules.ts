@@ -6,7 +6,7 @@ import { fileURLToPath, pathToFileURL } from 'node:url';
 import { types } from 'node:util';
 import { compileFunction, Script } from 'node:vm';
 import { codeOf, describe, stackOf, UserError } from '../errors.ts';
-import { decodeText, readFault, readStart } from '../text.ts';
+import { decodeText, readFault, readStart } from '../text/files.ts';
 
 /** A bundle can be far larger than a file that a person wrote. */
 const MAX_FILE_BYTES = 8_000_000;

@@ -1,5 +1,5 @@
 // Numbers that a double would alter, on their way into a transform and out again.
-import { CodedNumber, ExactNumber, type Value } from '../value.ts';
+import { CodedNumber, ExactNumber, type Value } from '../decode/value.ts';
 
 const { rawJSON } = JSON as unknown as { rawJSON(text: string): unknown };
 

@@ -1,7 +1,7 @@
 // What a worker and the process that runs its transforms say to each other. Each request has one reply.
 import type { DecodeOptions } from '../decode/index.ts';
-import { firstDeliveryOf } from '../delivery-id.ts';
 import { contentId, isContentId, type Message } from '../message.ts';
+import { firstDeliveryOf } from '../sources/delivery-id.ts';
 
 export interface Spec {
   /** Absolute. */

@@ -2,6 +2,7 @@
 import { once } from 'node:events';
 import type { Channel, ConsumeMessage } from 'amqplib';
 import { z } from 'zod';
+import type { RabbitmqConfig } from '../../lib/amqp/config.ts';
 import { SharedConnection } from '../../lib/amqp/connection.ts';
 import { brokerSays } from '../../lib/amqp/errors.ts';
 import { managementOf, table } from '../../lib/amqp/management.ts';
@@ -9,9 +10,8 @@ import { type Original, toMessage } from '../../lib/amqp/to-message.ts';
 import { supervise } from '../../lib/backoff.ts';
 import type { Clock } from '../../lib/clock.ts';
 import { describe, UserError } from '../../lib/errors.ts';
-import type { RabbitmqConfig } from '../../lib/sources/rabbitmq/config.ts';
-import { partitionsOf } from '../../lib/sources/rabbitmq/stream/partitions.ts';
-import { consumeFrom, offsetOf } from '../../lib/sources/rabbitmq/stream/peek.ts';
+import { partitionsOf } from '../../lib/sources/rabbitmq-stream/partitions.ts';
+import { consumeFrom, offsetOf } from '../../lib/sources/rabbitmq-stream/peek.ts';
 import { ignore } from '../../lib/waiting.ts';
 import { Feed } from '../preview/feed.ts';
 

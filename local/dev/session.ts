@@ -8,7 +8,7 @@ import { createLog } from '../../lib/telemetry/log.ts';
 import type { MessageLine } from '../../lib/terminal/envelopes.ts';
 import { choosePipelines } from '../../lib/terminal/terminal.ts';
 import { ignore } from '../../lib/waiting.ts';
-import { Worker } from '../../lib/worker.ts';
+import { Worker } from '../../lib/worker/worker.ts';
 import type { Google } from '../google/index.ts';
 import { provision } from '../google/provision.ts';
 import { tablesOf, topicsOf } from '../google/resources.ts';

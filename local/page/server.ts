@@ -4,7 +4,7 @@ import { createRequire } from 'node:module';
 import { dirname } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import express, { type RequestHandler } from 'express';
-import { listen } from '../../lib/http.ts';
+import { listen } from '../../lib/net/http.ts';
 import { isOwnSite } from '../google/bigquery/own-site.ts';
 import { LOOPBACK } from '../processes.ts';
 

@@ -1,9 +1,10 @@
 // A queue in memory, which outlives the pipelines that consume it.
+
+import { streamsOf } from '../../lib/amqp/config.ts';
 import type { PipelineConfig } from '../../lib/config/schema.ts';
-import { uniqueId } from '../../lib/delivery-id.ts';
 import { contentId, type Message } from '../../lib/message.ts';
-import { matcher } from '../../lib/routing.ts';
-import { streamsOf } from '../../lib/sources/rabbitmq/config.ts';
+import { matcher } from '../../lib/pipeline/routing-keys.ts';
+import { uniqueId } from '../../lib/sources/delivery-id.ts';
 import type { Consumer, Queue, Taker } from '../../lib/sources/source.ts';
 import type { MessageLine } from '../../lib/terminal/envelopes.ts';
 

@@ -1,13 +1,13 @@
 // Sinks that send nothing. Each encodes its request as the real one does, and reads it back by the stand-ins' rules.
 import type { Config, PipelineConfig } from '../../lib/config/schema.ts';
 import { bodyOf } from '../../lib/decode/index.ts';
-import type { RestRow } from '../../lib/google/bigquery-rest.ts';
 import type { Message } from '../../lib/message.ts';
 import { listLeftovers } from '../../lib/sinks/bigquery/columns/leftover.ts';
 import type { BigqueryConfig } from '../../lib/sinks/bigquery/config.ts';
 import { BatchEncoder } from '../../lib/sinks/bigquery/encode.ts';
 import { bigqueryKind } from '../../lib/sinks/bigquery/kind.ts';
 import { planLayout } from '../../lib/sinks/bigquery/layout.ts';
+import type { RestRow } from '../../lib/sinks/bigquery/rest.ts';
 import { sinksOfKind } from '../../lib/sinks/index.ts';
 import { encodeRequest, MAX_MESSAGES } from '../../lib/sinks/pubsub/encode.ts';
 import { pubsubKind } from '../../lib/sinks/pubsub/kind.ts';

@@ -1,16 +1,17 @@
 // Runs sample messages through a config's real pipelines, in this process, with sinks that only take note.
-import { Budget } from '../../lib/budget.ts';
+
 import { systemClock as clock } from '../../lib/clock.ts';
 import type { Config, PipelineConfig } from '../../lib/config/schema.ts';
 import { UserError } from '../../lib/errors.ts';
 import type { Message } from '../../lib/message.ts';
+import { Budget } from '../../lib/pipeline/budget.ts';
 import { Pipeline, type PipelineParts } from '../../lib/pipeline/pipeline.ts';
-import { sinkFilter } from '../../lib/routing.ts';
-import { loadShaping } from '../../lib/shaping.ts';
+import { sinkFilter } from '../../lib/pipeline/routing-keys.ts';
+import { Scheduler } from '../../lib/pipeline/time-slice.ts';
 import { sinksOf } from '../../lib/sinks/index.ts';
 import type { MessageLine } from '../../lib/terminal/envelopes.ts';
-import { Scheduler } from '../../lib/time-slice.ts';
 import type { Transforms } from '../../lib/transform/index.ts';
+import { loadShaping } from '../../lib/worker/shaping.ts';
 import { Feed, reaches, toMessage } from '../preview/feed.ts';
 import { type Preview, previewersOf, previewSink } from '../preview/sinks.ts';
 import { type Trace, traced } from '../preview/trace.ts';

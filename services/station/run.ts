@@ -1,5 +1,5 @@
 import { loadStationConfig } from '../../lib/config/load.ts';
-import { runService } from '../../lib/service.ts';
+import { runService } from '../service.ts';
 import { startStation } from './station.ts';
 
 export async function runStation(configFile: string | undefined): Promise<never> {

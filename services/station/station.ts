@@ -4,7 +4,7 @@ import { createServer } from 'node:http';
 import { SharedConnection } from '../../lib/amqp/connection.ts';
 import { systemClock } from '../../lib/clock.ts';
 import type { StationConfig } from '../../lib/config/station.ts';
-import { listen } from '../../lib/http.ts';
+import { listen } from '../../lib/net/http.ts';
 import type { Log } from '../../lib/telemetry/log.ts';
 import { ignore } from '../../lib/waiting.ts';
 import { Relay } from './relay/relay.ts';

@@ -1,6 +1,6 @@
 import type { RequestListener } from 'node:http';
 import type { Registry } from 'prom-client';
-import type { Worker } from '../../lib/worker.ts';
+import type { Worker } from '../../lib/worker/worker.ts';
 
 export function healthRoutes(worker: Worker, registry: Registry, stopping: AbortSignal): RequestListener {
   let app: Promise<RequestListener> | undefined;

@@ -1,5 +1,5 @@
 import { loadConfig } from '../../lib/config/load.ts';
-import { runService } from '../../lib/service.ts';
+import { runService } from '../service.ts';
 import { limitYoungGeneration } from './young-generation.ts';
 
 export async function runWorker(configFile: string | undefined): Promise<never> {

@@ -9,9 +9,9 @@ import { isMap } from '../../lib/config/faults.ts';
 import { sectionsOf } from '../../lib/config/kind.ts';
 import { loadConfig } from '../../lib/config/load.ts';
 import { describe } from '../../lib/errors.ts';
-import { loadShaping } from '../../lib/shaping.ts';
 import { SOURCE_KINDS } from '../../lib/sources/index.ts';
 import { Transforms } from '../../lib/transform/index.ts';
+import { loadShaping } from '../../lib/worker/shaping.ts';
 
 const VARIABLE = /\$\{[A-Za-z_]\w*\}/g;
 

@@ -1,10 +1,10 @@
 // The worker as a process: its port, and what that serves.
 import { systemClock } from '../../lib/clock.ts';
 import type { Config } from '../../lib/config/schema.ts';
-import { http, listen } from '../../lib/http.ts';
+import { http, listen } from '../../lib/net/http.ts';
 import type { Log } from '../../lib/telemetry/log.ts';
 import { Prometheus } from '../../lib/telemetry/prometheus.ts';
-import { Worker } from '../../lib/worker.ts';
+import { Worker } from '../../lib/worker/worker.ts';
 import { healthRoutes } from './health.ts';
 
 export async function startWorker(config: Config, log: Log, env: NodeJS.ProcessEnv) {

@@ -1,5 +1,5 @@
 -- The table without the copies that retries, redeliveries and replays make. Where it is in doubt, a row stays.
--- The forms of delivery_id are in Millrace's lib/delivery-id.ts.
+-- The forms of delivery_id are in Millrace's lib/sources/delivery-id.ts.
 WITH deliveries AS (
   -- Null ids go round the windows: BigQuery sorts each partition in one slot, and millions of old rows can have one.
   SELECT *

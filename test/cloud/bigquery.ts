@@ -3,11 +3,11 @@ import { once as next } from 'node:events';
 import { after, before, test } from 'node:test';
 import { v1 } from '@google-cloud/bigquery-storage';
 import { status } from '@grpc/grpc-js';
-import { bigqueryClient } from '../../lib/google/bigquery-rest.ts';
 import { clientOptions } from '../../lib/google/client.ts';
 import { readStatus, statusOf } from '../../lib/google/status.ts';
 import { Wire } from '../../lib/google/wire.ts';
 import { extraFields } from '../../lib/sinks/bigquery/lag.ts';
+import { bigqueryClient } from '../../lib/sinks/bigquery/rest.ts';
 import { NO_PRIMARY_KEY } from '../../lib/sinks/bigquery/upsert.ts';
 import { codeOf, eventually, once } from './support.ts';
 

@@ -5,7 +5,7 @@ import { Ajv } from 'ajv';
 import { parse } from 'yaml';
 import { renderJsonSchema, SCHEMA_FILE } from '../../dev/json-schema.ts';
 import { parseConfig } from '../../lib/config/load.ts';
-import { decodeText } from '../../lib/text.ts';
+import { decodeText } from '../../lib/text/files.ts';
 
 const shipped = decodeText(readFileSync(SCHEMA_FILE));
 const validate = new Ajv().compile(JSON.parse(shipped));

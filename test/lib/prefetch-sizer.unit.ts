@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { PrefetchSizer } from '../../lib/prefetch-sizer.ts';
+import { PrefetchSizer } from '../../lib/sources/prefetch-sizer.ts';
 
 /** The window's size after each of so many turns, given how long a window of some size takes. */
 function turns(window, count, bytes, msFor) {

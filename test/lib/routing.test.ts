@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { matcher, overlap } from '../../lib/routing.ts';
+import { matcher, overlap } from '../../lib/pipeline/routing-keys.ts';
 import { freshVhost } from '../support/broker.ts';
 
 test("matches the same keys as RabbitMQ's topic exchange", async (t) => {

@@ -1,6 +1,6 @@
-import { Account } from '../../lib/budget.ts';
-import { uniqueId } from '../../lib/delivery-id.ts';
 import { contentId } from '../../lib/message.ts';
+import { Account } from '../../lib/pipeline/budget.ts';
+import { uniqueId } from '../../lib/sources/delivery-id.ts';
 import { createLog } from '../../lib/telemetry/log.ts';
 
 export function message(text, fields = {}) {

@@ -1,8 +1,9 @@
 // `millrace check --deployed`. It asks only Google, so it needs no secret and no way to the broker.
+
+import { about } from '../../../lib/config/findings.ts';
 import { sectionsOf } from '../../../lib/config/kind.ts';
 import type { Config } from '../../../lib/config/schema.ts';
 import { UserError } from '../../../lib/errors.ts';
-import { about } from '../../../lib/findings.ts';
 import { GoogleAccess } from '../../../lib/google/access.ts';
 import { SINK_EMULATORS, sinksOf } from '../../../lib/sinks/index.ts';
 import { choosePipelines } from '../../../lib/terminal/terminal.ts';

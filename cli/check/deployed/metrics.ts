@@ -1,6 +1,7 @@
 // What the autoscaler's and the workers' latest metric points say.
+
+import { about, type Finding } from '../../../lib/config/findings.ts';
 import type { Config } from '../../../lib/config/schema.ts';
-import { about, type Finding } from '../../../lib/findings.ts';
 import type { GoogleAccess, Target } from '../../../lib/google/access.ts';
 import type { MetricName } from '../../../lib/telemetry/catalogue.ts';
 import { IDLE_REPEAT_MS } from '../../../lib/telemetry/idle.ts';

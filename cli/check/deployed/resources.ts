@@ -3,7 +3,7 @@ import { v2 as functions } from '@google-cloud/functions';
 import { WorkerPoolsClient } from '@google-cloud/run';
 import { CloudSchedulerClient } from '@google-cloud/scheduler';
 import * as grpc from '@grpc/grpc-js';
-import { about, type Finding, shell } from '../../../lib/findings.ts';
+import { about, type Finding, shell } from '../../../lib/config/findings.ts';
 import { type GoogleAccess, once, type Target } from '../../../lib/google/access.ts';
 import { excerpt } from '../../../lib/google/errors.ts';
 import { counted } from '../../../lib/terminal/terminal.ts';

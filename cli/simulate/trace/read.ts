@@ -1,7 +1,7 @@
 // Turns a trace file into the number of messages that arrive in each second.
 
 import { codeOf, UserError } from '../../../lib/errors.ts';
-import { decoderFor, readFault, readStart, tidyText } from '../../../lib/text.ts';
+import { decoderFor, readFault, readStart, tidyText } from '../../../lib/text/files.ts';
 import { isNumber, quote, readClock, readNumber, readTimestamp } from './cells.ts';
 import { readTable, type Table } from './table.ts';
 

@@ -1,7 +1,7 @@
 // Finds the time and the rate in each row of a CSV file, whatever surrounds them.
 import { CsvError, parse } from 'csv-parse/sync';
 import { UserError } from '../../../lib/errors.ts';
-import { FENCE_FAULT, findPasted, isFence, ZERO_WIDTH } from '../../../lib/pasted.ts';
+import { FENCE_FAULT, findPasted, isFence, ZERO_WIDTH } from '../../../lib/text/pasted.ts';
 import { isNumber, isValue, quote } from './cells.ts';
 
 export interface Table {

@@ -1,7 +1,7 @@
 // MongoDB beside a quorum queue of RabbitMQ's, by how many producers or consumers work at once. All are in this process.
 import amqp, { type ConfirmChannel } from 'amqplib';
-import { Account } from '../../../lib/budget.ts';
 import { configSchema, type PipelineConfig } from '../../../lib/config/schema.ts';
+import { Account } from '../../../lib/pipeline/budget.ts';
 import type { Delivery } from '../../../lib/sources/source.ts';
 import { Sources } from '../../../lib/sources/sources.ts';
 import { createLog } from '../../../lib/telemetry/log.ts';

@@ -1,6 +1,6 @@
 // What reading needs to know of each message type. It is worked out once, since the library's reflection is slow.
 import protobuf from 'protobufjs';
-import { CodedNumber, type Value } from '../../value.ts';
+import { CodedNumber, type Value } from '../value.ts';
 import { defaultOf } from './defaults.ts';
 import { allMessages, nameOf } from './names.ts';
 

@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import protobuf from 'protobufjs';
 import { describe, UserError } from '../../errors.ts';
-import { readFault, readText } from '../../text.ts';
+import { readFault, readText } from '../../text/files.ts';
 import { copyDefaults, copyDescribedDefault } from './defaults.ts';
 import { allMessages, claimNew, qualifyNames } from './names.ts';
 

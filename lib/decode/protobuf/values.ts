@@ -1,9 +1,9 @@
 // A message as values like those of Protobuf's JSON, but with field names as written and integers as numbers.
 // https://protobuf.dev/programming-guides/json/
 import protobuf from 'protobufjs';
-import { ExactNumber, type Fields, UNREAD_BYTES, type Value } from '../../value.ts';
 import { MAX_VALUES, TOO_MANY, Unreadable } from '../limits.ts';
 import { fromBytes, fromFloat, fromFloat32, fromInteger } from '../scalars.ts';
+import { ExactNumber, type Fields, UNREAD_BYTES, type Value } from '../value.ts';
 import { nameOf } from './names.ts';
 import type { FieldPlan, MessagePlan } from './plan.ts';
 import { refuse, Survey } from './survey.ts';

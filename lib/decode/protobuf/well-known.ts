@@ -1,6 +1,7 @@
 // The types of google.protobuf that have a form of their own in JSON. One that is out of its range keeps its fields.
-import type { Fields, Value } from '../../value.ts';
+
 import { fractionOf, fromTimestamp } from '../scalars.ts';
+import type { Fields, Value } from '../value.ts';
 
 type Rewrite = (fields: Fields) => Value;
 

@@ -1,5 +1,5 @@
 // BigQuery merges changes by the table's own primary key, whatever the config says. Only the REST API shows that key.
-import { about, type Finding } from '../../findings.ts';
+import { about, type Finding } from '../../config/findings.ts';
 import type { BigqueryConfig } from './config.ts';
 import { alterTable, quoteAll } from './ddl.ts';
 

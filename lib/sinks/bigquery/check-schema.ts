@@ -1,6 +1,6 @@
 // Compares a table's schema with what the worker fills and what the config asks for.
 
-import { about, type Finding } from '../../findings.ts';
+import { about, type Finding } from '../../config/findings.ts';
 import type { ColumnConfig } from './columns/config.ts';
 import type { BigqueryConfig } from './config.ts';
 import { alterTable, defineColumn, repeat } from './ddl.ts';

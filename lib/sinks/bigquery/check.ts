@@ -2,17 +2,17 @@
 // PERMISSION_DENIED for a table that does not exist. The REST API tells the rest.
 import { BigQueryWriteClient } from '@google-cloud/bigquery-storage/build/src/v1/big_query_write_client.js';
 import * as grpc from '@grpc/grpc-js';
+import { about, type Finding, shell } from '../../config/findings.ts';
 import type { SharedKeys } from '../../config/sinks.ts';
 import { describe } from '../../errors.ts';
-import { about, type Finding, shell } from '../../findings.ts';
 import { CALL_MS, type GoogleAccess, grantFinding, once, type Target, withDetails } from '../../google/access.ts';
-import { bigqueryClient } from '../../google/bigquery-rest.ts';
 import { excerpt, explain } from '../../google/errors.ts';
 import { statusOf } from '../../google/status.ts';
 import { checkKey } from './check-key.ts';
 import { checkShape } from './check-schema.ts';
 import type { BigqueryConfig } from './config.ts';
 import { createTable } from './ddl.ts';
+import { bigqueryClient } from './rest.ts';
 
 const REST_VARIABLE = 'BIGQUERY_EMULATOR_HOST';
 const PERMISSIONS = ['bigquery.tables.get', 'bigquery.tables.updateData'];

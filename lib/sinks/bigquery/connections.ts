@@ -4,7 +4,7 @@ import type { Clock } from '../../clock.ts';
 import { Channel, routeTo } from '../../google/channel.ts';
 import { type ClientShare, SharedClients } from '../../google/shared-clients.ts';
 import { statusOf } from '../../google/status.ts';
-import type { TimeSlice } from '../../time-slice.ts';
+import type { TimeSlice } from '../../pipeline/time-slice.ts';
 import type { SinkContext } from '../sink.ts';
 import { type Connection, type KnownTable, StreamExpired } from './connection.ts';
 import type { CreateRequest } from './encode.ts';

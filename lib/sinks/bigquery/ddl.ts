@@ -1,6 +1,6 @@
 // The commands that `check` offers, to create or change a table by hand.
 
-import { shell } from '../../findings.ts';
+import { shell } from '../../config/findings.ts';
 import type { ColumnConfig } from './columns/config.ts';
 import type { BigqueryConfig } from './config.ts';
 import { addedColumns, tableDefinition } from './definition.ts';

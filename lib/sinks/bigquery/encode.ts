@@ -4,7 +4,7 @@
 import { borrow } from '../../google/spare-buffers.ts';
 import { contentRoom, fieldBytes, WIRE_SLACK, Wire } from '../../google/wire.ts';
 import type { Message } from '../../message.ts';
-import type { TimeSlice } from '../../time-slice.ts';
+import type { TimeSlice } from '../../pipeline/time-slice.ts';
 import type { Outcome, Refusal } from '../sink.ts';
 import type { FailedColumns } from './error-counts.ts';
 import type { Layout } from './layout.ts';

@@ -1,7 +1,7 @@
 // _CHANGE_SEQUENCE_NUMBER is up to four unsigned 64-bit numbers in hexadecimal, which BigQuery compares from the left.
 // https://cloud.google.com/bigquery/docs/change-data-capture#manage_custom_ordering
 // BigQuery remembers each key's number, so a change to this encoding would misorder the changes to existing tables.
-import { parseDecimal, shifted } from '../../decimal.ts';
+import { parseDecimal, shifted } from '../../decode/decimal.ts';
 import { takesNumber } from './columns/convert.ts';
 import { logPosition } from './columns/debezium.ts';
 import { ConversionError, type Converter } from './columns/value.ts';

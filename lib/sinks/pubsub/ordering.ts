@@ -2,9 +2,9 @@
 import { hash } from 'node:crypto';
 import { crc32 } from 'node:zlib';
 import { bodyOf } from '../../decode/index.ts';
+import { Finder, parsePath } from '../../decode/path.ts';
+import { CodedNumber, ExactNumber, type Value } from '../../decode/value.ts';
 import type { Message } from '../../message.ts';
-import { CodedNumber, ExactNumber, type Value } from '../../value.ts';
-import { Finder, parsePath } from '../bigquery/columns/path.ts';
 import type { PubsubConfig } from './config.ts';
 
 // https://cloud.google.com/pubsub/docs/ordering

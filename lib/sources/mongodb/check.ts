@@ -1,7 +1,7 @@
 // What would stop delivery from a collection, or lose messages in it.
 import type { Document } from 'mongodb';
-import { about, type Finding } from '../../findings.ts';
-import { isPattern } from '../../routing.ts';
+import { about, type Finding } from '../../config/findings.ts';
+import { isPattern } from '../../pipeline/routing-keys.ts';
 import { indexesOf } from './claim-index.ts';
 import { INDEX, INDEX_NAME } from './document.ts';
 import { explain, VALIDATOR_FIX } from './driver.ts';

@@ -3,7 +3,7 @@ import { type Fault, type Path, showPath, textsOf } from '../../config/faults.ts
 import type { Section } from '../../config/kind.ts';
 import { oneOrList, prefetch, seconds, tls } from '../../config/parts.ts';
 import { decodes, escapeFault, urlOf } from '../../config/urls.ts';
-import { overlap } from '../../routing.ts';
+import { overlap } from '../../pipeline/routing-keys.ts';
 import { createClient, InvalidUrl } from './driver.ts';
 
 /** A connection string may list several hosts, so `URL` cannot parse it whole. */

@@ -1,10 +1,10 @@
 // Takes messages from one queue, or from all that match one pattern: claim what there is room for, deliver it, repeat.
 import { randomUUID } from 'node:crypto';
 import { supervise } from '../../backoff.ts';
-import { PrefetchSizer } from '../../prefetch-sizer.ts';
 import type { Log } from '../../telemetry/log.ts';
 import { type Warn, warner } from '../../telemetry/warner.ts';
 import { unlessAborted } from '../../waiting.ts';
+import { PrefetchSizer } from '../prefetch-sizer.ts';
 import type { Consumer, ConsumerState, Taker } from '../source.ts';
 import { type Candidate, type Reserved, releaseMemory } from './choice.ts';
 import { Claimer } from './claimer.ts';

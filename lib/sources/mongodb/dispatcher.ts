@@ -1,7 +1,7 @@
 // Turns claimed documents into deliveries, without holding the event loop or outgrowing the memory that was reserved.
 import { setImmediate } from 'node:timers/promises';
 import type { Clock } from '../../clock.ts';
-import type { PrefetchSizer } from '../../prefetch-sizer.ts';
+import type { PrefetchSizer } from '../prefetch-sizer.ts';
 import type { Taker } from '../source.ts';
 import type { BsonDocument } from './bson-document.ts';
 import type { Candidate } from './choice.ts';

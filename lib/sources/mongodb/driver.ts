@@ -2,7 +2,7 @@
 import { createRequire } from 'node:module';
 import type * as Driver from 'mongodb';
 import { codeOf, describe, UserError } from '../../errors.ts';
-import { whyTlsFailed } from '../../tls-errors.ts';
+import { whyTlsFailed } from '../../net/tls-errors.ts';
 import { INDEX_NAME } from './document.ts';
 
 const require = createRequire(import.meta.url);

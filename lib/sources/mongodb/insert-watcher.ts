@@ -1,9 +1,9 @@
 // Tells a collection's idle consumers when to claim again. A change stream is only a hint: a lease or a delay that ends
 // writes nothing, and a broken stream is not resumed. So it also polls, with the same two queries for any number of queues.
 import type { ChangeStream, Document } from 'mongodb';
-import type { Semaphore } from '../../budget.ts';
 import type { Timer } from '../../clock.ts';
-import { isPattern, matcher } from '../../routing.ts';
+import type { Semaphore } from '../../pipeline/budget.ts';
+import { isPattern, matcher } from '../../pipeline/routing-keys.ts';
 import { ignore } from '../../waiting.ts';
 import { DUE, NO_DATE } from './document.ts';
 import type { Store } from './store.ts';

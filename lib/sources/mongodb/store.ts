@@ -1,7 +1,7 @@
 // One pipeline's collections.
 import type { Collection, Db, Document, Filter, MongoClient, WriteError } from 'mongodb';
 import type { Clock } from '../../clock.ts';
-import { isPattern, matcher } from '../../routing.ts';
+import { isPattern, matcher } from '../../pipeline/routing-keys.ts';
 import { ClaimIndex } from './claim-index.ts';
 import type { MongodbConfig } from './config.ts';
 import { parkedCollection, type QueueDocument, workersCollection } from './document.ts';

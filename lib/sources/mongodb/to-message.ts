@@ -1,7 +1,7 @@
-import { uniqueId } from '../../delivery-id.ts';
 import { type Json, type Message, mergeHeaders } from '../../message.ts';
-import { plausibleMs } from '../../timestamps.ts';
+import { uniqueId } from '../delivery-id.ts';
 import type { Parking } from '../source.ts';
+import { plausibleMs } from '../timestamps.ts';
 import type { BsonDocument } from './bson-document.ts';
 import type { Note } from './document.ts';
 import { driver } from './driver.ts';

@@ -1,5 +1,5 @@
 // A query's result as the REST API writes it: every scalar as text, in `{ f: [{ v }] }`.
-import type { RestCell, RestRow } from '../../../lib/google/bigquery-rest.ts';
+import type { RestCell, RestRow } from '../../../lib/sinks/bigquery/rest.ts';
 import { formatDecimal } from './decimals.ts';
 import type { Result } from './query.ts';
 import { type Column, partsOf, type Row, type SchemaField, toSchemaFields, type Value } from './types.ts';

@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { createServer } from 'node:http';
 import express, { type ErrorRequestHandler, type Router } from 'express';
 import { describe } from '../../../lib/errors.ts';
-import { listen } from '../../../lib/http.ts';
+import { listen } from '../../../lib/net/http.ts';
 import { LOOPBACK } from '../../processes.ts';
 import { explainFailure } from './failures.ts';
 import { isOwnSite } from './own-site.ts';

@@ -8,7 +8,7 @@ import { toMessage } from '../../../lib/amqp/to-message.ts';
 import { retryQueue } from '../../../lib/amqp/topology.ts';
 import type { StationConfig } from '../../../lib/config/station.ts';
 import { contentId, type Message } from '../../../lib/message.ts';
-import { STATION_ROUTING_KEY } from '../../../lib/properties.ts';
+import { STATION_ROUTING_KEY } from '../../../lib/sources/properties.ts';
 import { oversizeQueue } from '../topology.ts';
 
 /** The master would route a second copy by these. */

@@ -10,7 +10,7 @@ import { parseConfig } from '../../../lib/config/load.ts';
 import { loadFormat } from '../../../lib/decode/index.ts';
 import { RowValues } from '../../../lib/sinks/bigquery/columns/fill.ts';
 import { planColumns } from '../../../lib/sinks/bigquery/columns/plan.ts';
-import { rabbitmqKind } from '../../../lib/sources/rabbitmq/kind.ts';
+import { rabbitmqKind } from '../../../lib/sources/rabbitmq-queue/kind.ts';
 import { openEnvelope } from '../../../lib/terminal/envelopes.ts';
 import { tempFolder } from '../../../local/processes.ts';
 

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import * as fc from 'fast-check';
 import { BSON } from 'mongodb';
-import { isSameNumber } from '../../../lib/decimal.ts';
+import { isSameNumber } from '../../../lib/decode/decimal.ts';
 import { proposed, SEED } from './proposing.ts';
 
 const linesOf = (key, values) => values.map((value) => `{"${key}": ${value}}`);

@@ -5,7 +5,7 @@ import { test } from 'node:test';
 import { promisify } from 'node:util';
 import { status } from '@grpc/grpc-js';
 import { functionServer } from '../../../functions/autoscaler/serve.ts';
-import { listen } from '../../../lib/http.ts';
+import { listen } from '../../../lib/net/http.ts';
 import { until } from '../../support/wait.ts';
 import { BARE_ENV, launch } from '../../support/worker.ts';
 import { ALERT, PLACE, setUp } from './rig.ts';

@@ -3,7 +3,7 @@ import { createServer } from 'node:http';
 import { test } from 'node:test';
 import { status } from '@grpc/grpc-js';
 import { schedule } from '../../../functions/autoscaler/schedule.ts';
-import { listen } from '../../../lib/http.ts';
+import { listen } from '../../../lib/net/http.ts';
 import { until } from '../../support/wait.ts';
 import { POOL, setUp } from './rig.ts';
 

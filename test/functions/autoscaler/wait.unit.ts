@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { expectedWait } from '../../../functions/autoscaler/wait.ts';
-import { HISTORY_SECONDS, ratesOf } from '../../../lib/sources/rabbitmq/rates.ts';
+import { HISTORY_SECONDS, ratesOf } from '../../../lib/sources/rabbitmq-queue/rates.ts';
 
 const ARRIVALS = 1000;
 const FASTEST = 6000;

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import { PAGE, renderPage } from '../../../dev/docs.ts';
 import { listKeys } from '../../../lib/config/keys.ts';
-import { decodeText } from '../../../lib/text.ts';
+import { decodeText } from '../../../lib/text/files.ts';
 import { parse } from './support.ts';
 
 const page = decodeText(readFileSync(PAGE));

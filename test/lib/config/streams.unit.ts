@@ -2,8 +2,8 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { parseConfig } from '../../../lib/config/load.ts';
 import { orderingKeys } from '../../../lib/sinks/pubsub/ordering.ts';
-import { parseEntry } from '../../../lib/sources/rabbitmq/stream/journal-log.ts';
-import { companionOf, journalOf } from '../../../lib/sources/rabbitmq/stream/names.ts';
+import { parseEntry } from '../../../lib/sources/rabbitmq-stream/journal-log.ts';
+import { companionOf, journalOf } from '../../../lib/sources/rabbitmq-stream/names.ts';
 
 const url = 'amqp://broker';
 const stream = { url, stream: 'ledger' };

@@ -3,7 +3,7 @@ import { isUtf8 } from 'node:buffer';
 import { test } from 'node:test';
 import * as fc from 'fast-check';
 import { json } from '../../../lib/decode/json.ts';
-import { ExactNumber } from '../../../lib/value.ts';
+import { ExactNumber } from '../../../lib/decode/value.ts';
 import { mutated, read, runs } from './support.ts';
 
 const number = fc.stringMatching(/^-?(0|[1-9]\d{0,8}\d{0,12})(\.\d{1,9}\d{0,12})?([eE][+-]?\d{1,3})?$/);

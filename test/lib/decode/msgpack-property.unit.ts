@@ -4,7 +4,7 @@ import { test } from 'node:test';
 import { decode, decodeTimestampToTimeSpec, ExtData, encode, encodeTimeSpecToTimestamp } from '@msgpack/msgpack';
 import * as fc from 'fast-check';
 import { msgpack } from '../../../lib/decode/msgpack.ts';
-import { ExactNumber } from '../../../lib/value.ts';
+import { ExactNumber } from '../../../lib/decode/value.ts';
 import { mutated, read, runs } from './support.ts';
 
 const text = fc.string({ unit: 'binary' });

@@ -3,7 +3,7 @@ import { test } from 'node:test';
 import { ExtData, encode } from '@msgpack/msgpack';
 import { MAX_DEPTH, MAX_VALUES } from '../../../lib/decode/limits.ts';
 import { msgpack } from '../../../lib/decode/msgpack.ts';
-import { ExactNumber } from '../../../lib/value.ts';
+import { ExactNumber } from '../../../lib/decode/value.ts';
 import { hex, read } from './support.ts';
 
 test('MessagePack reads text, bytes, arrays and maps of each width', () => {

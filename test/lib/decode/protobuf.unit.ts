@@ -5,9 +5,9 @@ import { gzipSync } from 'node:zlib';
 import * as fc from 'fast-check';
 import { loadFormat } from '../../../lib/decode/index.ts';
 import { MAX_VALUES } from '../../../lib/decode/limits.ts';
+import { CodedNumber, ExactNumber } from '../../../lib/decode/value.ts';
 import { orderingKeys } from '../../../lib/sinks/pubsub/ordering.ts';
 import { withBigInts } from '../../../lib/transform/numbers.ts';
-import { CodedNumber, ExactNumber } from '../../../lib/value.ts';
 import { folderWith } from '../../support/files.ts';
 import { fill } from '../sinks/bigquery/columns/support.ts';
 

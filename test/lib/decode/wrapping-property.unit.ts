@@ -6,7 +6,7 @@ import * as fc from 'fast-check';
 import * as fflate from 'fflate';
 import rhea from 'rhea';
 import { defineFormat } from '../../../lib/decode/format.ts';
-import { PROPERTY_HEADERS } from '../../../lib/properties.ts';
+import { PROPERTY_HEADERS } from '../../../lib/sources/properties.ts';
 import { mutated, read, runs } from './support.ts';
 
 /** It takes any bytes, so that no parser hides a fault of the wrapping. */

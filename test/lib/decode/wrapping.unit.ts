@@ -4,7 +4,7 @@ import { brotliCompressSync, deflateRawSync, deflateSync, gzipSync, zstdCompress
 import { MAX_ZSTD_FRAMES } from '../../../lib/decode/compression.ts';
 import { json } from '../../../lib/decode/json.ts';
 import { msgpack } from '../../../lib/decode/msgpack.ts';
-import { PROPERTY_HEADERS } from '../../../lib/properties.ts';
+import { PROPERTY_HEADERS } from '../../../lib/sources/properties.ts';
 import { hex, read } from './support.ts';
 
 test('Python’s bare NaN and Infinity cost no other value', () => {

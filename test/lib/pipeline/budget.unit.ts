@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { setImmediate } from 'node:timers/promises';
-import { Account, Budget, Semaphore } from '../../../lib/budget.ts';
-import { Scheduler } from '../../../lib/time-slice.ts';
+import { Account, Budget, Semaphore } from '../../../lib/pipeline/budget.ts';
+import { Scheduler } from '../../../lib/pipeline/time-slice.ts';
 import { ManualClock } from '../../support/manual-clock.ts';
 import { ACCEPTED, DOWN, rig } from './rig.ts';
 

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { Account } from '../../../lib/budget.ts';
 import { systemClock } from '../../../lib/clock.ts';
+import { Account } from '../../../lib/pipeline/budget.ts';
 import { OrderedWriter } from '../../../lib/pipeline/ordered-writer.ts';
 import { until } from '../../support/wait.ts';
 

@@ -1,11 +1,11 @@
 // A pipeline between a queue and sinks that the test plays by hand, on a clock that it moves.
 import { setImmediate } from 'node:timers/promises';
-import { Budget } from '../../../lib/budget.ts';
+import { Budget } from '../../../lib/pipeline/budget.ts';
 import { Pipeline } from '../../../lib/pipeline/pipeline.ts';
+import { Scheduler } from '../../../lib/pipeline/time-slice.ts';
 import { EventLog } from '../../../lib/telemetry/event-log.ts';
 import { Meter } from '../../../lib/telemetry/meter.ts';
 import { WORKER_METRICS } from '../../../lib/telemetry/worker-metrics.ts';
-import { Scheduler } from '../../../lib/time-slice.ts';
 import { ManualClock } from '../../support/manual-clock.ts';
 import { message, recordedLog } from '../../support/messages.ts';
 

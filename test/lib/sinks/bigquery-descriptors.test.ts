@@ -2,8 +2,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { systemClock } from '../../../lib/clock.ts';
+import { Scheduler } from '../../../lib/pipeline/time-slice.ts';
 import { createBigQuerySink } from '../../../lib/sinks/bigquery/sink.ts';
-import { Scheduler } from '../../../lib/time-slice.ts';
 import { message, recordedLog } from '../../support/messages.ts';
 import { until } from '../../support/wait.ts';
 import { ACCEPTED, BINARY, contextOf, refusals, setUpBigQuery, TABLE } from './support.ts';

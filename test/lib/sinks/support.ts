@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
 import { systemClock } from '../../../lib/clock.ts';
+import { Scheduler } from '../../../lib/pipeline/time-slice.ts';
 import { createBigQuerySink } from '../../../lib/sinks/bigquery/sink.ts';
 import { STANDARD_COLUMNS } from '../../../lib/sinks/bigquery/table.ts';
 import { createPubSubSink } from '../../../lib/sinks/pubsub/sink.ts';
-import { Scheduler } from '../../../lib/time-slice.ts';
 import { startBigQuery } from '../../../local/google/bigquery/server.ts';
 import { startPubSub } from '../../../local/google/pubsub.ts';
 import { startProxy } from '../../../local/proxy.ts';

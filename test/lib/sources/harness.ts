@@ -1,4 +1,4 @@
-import { Account } from '../../../lib/budget.ts';
+import { Account } from '../../../lib/pipeline/budget.ts';
 import { Sources } from '../../../lib/sources/sources.ts';
 import { recordedLog } from '../../support/messages.ts';
 import { until } from '../../support/wait.ts';

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { existsSync, writeFileSync } from 'node:fs';
 import { request } from 'node:http';
 import { after, test } from 'node:test';
-import { bigqueryClient } from '../../../lib/google/bigquery-rest.ts';
+import { bigqueryClient } from '../../../lib/sinks/bigquery/rest.ts';
 import { startBigQuery } from '../../../local/google/bigquery/server.ts';
 import { tempFolder } from '../../../local/processes.ts';
 

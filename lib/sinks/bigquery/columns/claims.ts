@@ -1,5 +1,5 @@
 // Which columns take which parts of a body, for a walk through it from the top.
-import type { Finder, Step } from './path.ts';
+import type { Finder, Step } from '../../../decode/path.ts';
 import type { TypedColumn } from './plan.ts';
 import type { Fields, Value } from './value.ts';
 

@@ -1,11 +1,11 @@
 // Typed columns. Terraform reads the same two JSON files.
 import { z } from 'zod';
 import { isMap } from '../../../config/faults.ts';
+import { parsePath } from '../../../decode/path.ts';
 import spellings from '../column-types.json' with { type: 'json' };
 import standardColumns from '../standard-columns.json' with { type: 'json' };
 import { takesUnit } from './convert.ts';
 import { UNITS, type Unit } from './epochs.ts';
-import { parsePath } from './path.ts';
 
 /** As many as terraform/bigquery-columns.tf spells out. A top-level column is at level 1. */
 const MAX_LEVELS = 4;

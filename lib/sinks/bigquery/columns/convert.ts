@@ -1,4 +1,4 @@
-import { CodedNumber } from '../../../value.ts';
+import { CodedNumber } from '../../../decode/value.ts';
 import type { Unit } from './epochs.ts';
 import { toGeography } from './geography.ts';
 import { toBool, toDecimal, toFloat64, toInt64 } from './numbers.ts';

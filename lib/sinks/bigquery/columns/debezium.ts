@@ -1,6 +1,6 @@
 // How Debezium and Kafka Connect write decimals and log positions as JSON.
 // https://debezium.io/documentation/reference/stable/connectors/postgresql.html#postgresql-decimal-types
-import { CodedNumber } from '../../../value.ts';
+import { CodedNumber } from '../../../decode/value.ts';
 import { fromBase64 } from './base64.ts';
 import { ConversionError, isFields, type Value } from './value.ts';
 

@@ -1,5 +1,5 @@
 // Times that are a count of some unit. Sums are exact, since nanoseconds and ticks are far past 2^53.
-import type { Decimal } from '../../../decimal.ts';
+import type { Decimal } from '../../../decode/decimal.ts';
 
 export const DAY_SECONDS = 86_400;
 

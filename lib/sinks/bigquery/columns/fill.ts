@@ -1,9 +1,9 @@
 // Finds and converts one message's typed values.
 
 import { bodyOf, type WithBody } from '../../../decode/index.ts';
-import type { Body } from '../../../value.ts';
+import { Finder, type Step } from '../../../decode/path.ts';
+import type { Body } from '../../../decode/value.ts';
 import { withStatedScales } from './debezium.ts';
-import { Finder, type Step } from './path.ts';
 import type { TypedColumn } from './plan.ts';
 import { type Cell, ConversionError, type Fields, isContainer, isFields, shorten, show, type Value } from './value.ts';
 

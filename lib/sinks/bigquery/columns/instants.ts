@@ -1,6 +1,6 @@
 // Reads an instant from any of the forms that producers give it.
 // Date.parse is avoided: it guesses at 03/04/2026, takes 30 February, and reads a time with no zone as local.
-import { parseDecimal } from '../../../decimal.ts';
+import { parseDecimal } from '../../../decode/decimal.ts';
 import { countMicros, DAY_SECONDS, guessUnit, type Unit } from './epochs.ts';
 import { wrappedTimestamp } from './extended-json.ts';
 import { dateTime } from './google-types.ts';

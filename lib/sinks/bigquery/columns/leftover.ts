@@ -1,8 +1,9 @@
 // The fields of a body that no column takes. In a table that does not keep the body, they would be lost.
+
+import { Finder } from '../../../decode/path.ts';
 import { type Claim, claimsOf, claimsOn, pathOf, unfold } from './claims.ts';
 import { takesNumber } from './convert.ts';
 import { isMoney, MONEY_AMOUNT } from './google-types.ts';
-import { Finder } from './path.ts';
 import type { TypedColumn } from './plan.ts';
 import { isContainer, type Value } from './value.ts';
 

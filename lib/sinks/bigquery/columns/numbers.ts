@@ -1,5 +1,5 @@
-import { type Decimal, isSameNumber, parseDecimal, plainText, scaleOf, shifted } from '../../../decimal.ts';
-import { CodedNumber } from '../../../value.ts';
+import { type Decimal, isSameNumber, parseDecimal, plainText, scaleOf, shifted } from '../../../decode/decimal.ts';
+import { CodedNumber } from '../../../decode/value.ts';
 import { AS_TEXT, scaledDecimal } from './debezium.ts';
 import { wrappedTimestamp } from './extended-json.ts';
 import { googleNumber } from './google-types.ts';

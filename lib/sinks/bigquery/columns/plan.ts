@@ -1,7 +1,8 @@
 // Joins a table's schema to the config's paths. It is done once for each schema, so that a message only runs the result.
+
+import { type Path, parsePath, pathTo, type Step } from '../../../decode/path.ts';
 import type { ColumnConfig } from './config.ts';
 import { converterFor, type TypeLimits } from './convert.ts';
-import { type Path, parsePath, pathTo, type Step } from './path.ts';
 import type { Converter } from './value.ts';
 
 /** A column as its table has it, with the type as the config spells it. */

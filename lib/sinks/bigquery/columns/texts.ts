@@ -1,8 +1,8 @@
 // STRING, BYTES and JSON.
-import { isPrintedDouble, isSameNumber } from '../../../decimal.ts';
+import { isPrintedDouble, isSameNumber } from '../../../decode/decimal.ts';
 import { parseJson } from '../../../decode/json.ts';
 import { TOO_DEEP, TOO_MANY } from '../../../decode/limits.ts';
-import { CodedNumber } from '../../../value.ts';
+import { CodedNumber } from '../../../decode/value.ts';
 import { fromBase64 } from './base64.ts';
 import { wrappedBinary, wrappedId, wrappedText } from './extended-json.ts';
 import { ConversionError, type Converter, ExactNumber, isContainer, type Value } from './value.ts';

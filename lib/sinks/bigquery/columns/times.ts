@@ -1,5 +1,5 @@
 // TIMESTAMP, DATE, DATETIME and TIME.
-import { parseDecimal } from '../../../decimal.ts';
+import { parseDecimal } from '../../../decode/decimal.ts';
 import { countMicros, DAY_SECONDS, type Unit } from './epochs.ts';
 import { timeOfDay } from './google-types.ts';
 import { CLOCK, clockText, readInstant, sixPlaces, ZONE } from './instants.ts';

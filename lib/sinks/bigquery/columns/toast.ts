@@ -1,8 +1,9 @@
 // PostgreSQL leaves a large value out of an update that did not change it, and Debezium writes a placeholder there.
 // The forms are those of its UnchangedToastedPlaceholder.
+
+import { Finder } from '../../../decode/path.ts';
 import { type Claim, claimsOf, claimsOn, pathOf, unfold } from './claims.ts';
 import { exactText } from './numbers.ts';
-import { Finder } from './path.ts';
 import type { TypedColumn } from './plan.ts';
 import { isContainer, type Value } from './value.ts';
 

@@ -1,7 +1,7 @@
 // What converters take and what they give.
-import { CodedNumber, ExactNumber, type Fields, type Value } from '../../../value.ts';
+import { CodedNumber, ExactNumber, type Fields, isContainer, type Value } from '../../../decode/value.ts';
 
-export { ExactNumber, type Fields, type Value };
+export { ExactNumber, type Fields, isContainer, type Value };
 
 /**
  * A column's value as the Storage Write API takes it; undefined is null. A TIMESTAMP is microseconds and a DATE is days.
@@ -20,10 +20,6 @@ export class ConversionError {
 }
 
 export type Converter = (value: NonNullable<Value>) => Cell | ConversionError;
-
-export function isContainer(value: Value | undefined): value is Value[] | Fields {
-  return typeof value === 'object' && value !== null && !(value instanceof ExactNumber || value instanceof CodedNumber);
-}
 
 export function isFields(value: Value | undefined): value is Fields {
   return isContainer(value) && !Array.isArray(value);

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { stepsWaited } from '../../../../lib/sources/rabbitmq/age.ts';
+import { stepsWaited } from '../../../../lib/sources/rabbitmq-queue/age.ts';
 
 /** Each series is newest first. */
 const waited = (lengths, publishes?, acks?) =>

@@ -10,7 +10,7 @@ import { headersToJson, jsonToHeaders } from '../../../../lib/amqp/headers.ts';
 import { readProperties } from '../../../../lib/amqp/read-properties.ts';
 import { toMessage } from '../../../../lib/amqp/to-message.ts';
 import { systemClock } from '../../../../lib/clock.ts';
-import { sinkFilter } from '../../../../lib/routing.ts';
+import { sinkFilter } from '../../../../lib/pipeline/routing-keys.ts';
 import { takeMessages } from '../../../release/dump.ts';
 import { until } from '../../../support/wait.ts';
 import { consume, PARKING, vhostWithQueue } from './harness.ts';

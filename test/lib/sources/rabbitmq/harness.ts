@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import { Account } from '../../../../lib/budget.ts';
-import { RabbitMq } from '../../../../lib/sources/rabbitmq/index.ts';
+import { Account } from '../../../../lib/pipeline/budget.ts';
+import { RabbitMq } from '../../../../lib/sources/rabbitmq-queue/index.ts';
 import { startProxy } from '../../../../local/proxy.ts';
 import { freshVhost } from '../../../support/broker.ts';
 import { recordedLog } from '../../../support/messages.ts';

@@ -1,11 +1,11 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { deliveriesOf, headersToJson } from '../../../../lib/amqp/headers.ts';
+import { copyParked, readParked } from '../../../../lib/amqp/parked/copies.ts';
 import { readCopy, writeCopy } from '../../../../lib/amqp/stored-format.ts';
 import { toMessage } from '../../../../lib/amqp/to-message.ts';
 import { contentId } from '../../../../lib/message.ts';
 import { encodeRequest } from '../../../../lib/sinks/pubsub/encode.ts';
-import { copyParked, readParked } from '../../../../lib/sources/rabbitmq/parked/copies.ts';
 import { consume, PARKING, QUORUM, requeueAll, vhostWithQueue } from './harness.ts';
 import { field, hex, publishRaw, text } from './raw-frames.ts';
 

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { SharedConnection } from '../../../../lib/amqp/connection.ts';
-import { priorityWatch, whyUnordered } from '../../../../lib/sources/rabbitmq/order.ts';
+import { priorityWatch, whyUnordered } from '../../../../lib/sources/rabbitmq-queue/order.ts';
 import { ack, bodies, configFor, consume, numbered, vhostWithQueue } from './harness.ts';
 
 const ORDERED = { 'x-queue-type': 'quorum', 'x-single-active-consumer': true, 'x-delivery-limit': -1 };

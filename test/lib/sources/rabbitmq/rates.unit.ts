@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { HISTORY_SECONDS, ratesOf } from '../../../../lib/sources/rabbitmq/rates.ts';
+import { HISTORY_SECONDS, ratesOf } from '../../../../lib/sources/rabbitmq-queue/rates.ts';
 
 const NOW = 600;
 const series = (valueAt, now = NOW) => Array.from({ length: HISTORY_SECONDS + 1 }, (_, age) => valueAt(now - age));

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { readArguments } from '../../../../lib/amqp/arguments.ts';
 import { SharedConnection } from '../../../../lib/amqp/connection.ts';
-import { RabbitMq } from '../../../../lib/sources/rabbitmq/index.ts';
+import { RabbitMq } from '../../../../lib/sources/rabbitmq-queue/index.ts';
 import { recordedLog } from '../../../support/messages.ts';
 import { until } from '../../../support/wait.ts';
 import { bodies, configFor, consume, numbered, queueNames, userOf, vhostWithQueue } from './harness.ts';

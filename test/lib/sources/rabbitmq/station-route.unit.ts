@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
+import { parkingMisrouted } from '../../../../lib/amqp/queue-as-key.ts';
 import { readCopy, writeCopy } from '../../../../lib/amqp/stored-format.ts';
 import { toMessage } from '../../../../lib/amqp/to-message.ts';
-import { parkingMisrouted } from '../../../../lib/sources/rabbitmq/queue-as-key.ts';
 
 const death = (queue, exchange, ...keys) => ({ queue, exchange, 'routing-keys': keys, reason: 'expired', count: 1 });
 const deaths = (...list) => ({ 'x-death': list });

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
-import { RabbitMq } from '../../../../lib/sources/rabbitmq/index.ts';
+import { RabbitMq } from '../../../../lib/sources/rabbitmq-queue/index.ts';
 import { freshVhost } from '../../../support/broker.ts';
 import { FastClock } from '../../../support/clock.ts';
 import { recordedLog } from '../../../support/messages.ts';

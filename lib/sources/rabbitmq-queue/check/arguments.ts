@@ -1,0 +1,47 @@
+// What a queue's arguments mean for the workers. They can be read without the management API.
+
+import { hasSingleActiveConsumer, readArguments } from '../../../amqp/arguments.ts';
+import type { SharedConnection } from '../../../amqp/connection.ts';
+import type { Management } from '../../../amqp/management.ts';
+import { ARGUMENTS_FIX, DELETES, deletesOnRequeue, MIGRATE_FIX } from '../../../amqp/requeue-safety.ts';
+import { isUnprotected } from '../../../amqp/topology.ts';
+import { about, type Finding } from '../../../config/findings.ts';
+import type { QueueStatus } from './queue-status.ts';
+
+const DEADLINE_MS = 8000;
+
+export async function checkArguments(
+  connection: SharedConnection,
+  api: Management | undefined,
+  { name, role, state }: QueueStatus,
+  major: number,
+  createsSource: boolean,
+): Promise<Finding[]> {
+  if (state === 'not-declared' || state === 'unusable') return [];
+  const say = about(`queue ${name}`);
+  const args = await connection.clock
+    .deadline(DEADLINE_MS, () => readArguments(connection, name, api))
+    .catch(() => undefined);
+  if (!args) {
+    if (major >= 4 && role !== 'source') return [];
+    if (major >= 4) return [say.warning('Could not check whether it has a single active consumer.', ARGUMENTS_FIX)];
+    const doubt = `Could not check whether it has ${DELETES}.`;
+    if (role === 'source' && !createsSource) return [say.warning(doubt, ARGUMENTS_FIX)];
+    return [say.error(`${doubt} So Millrace does not read it.`, ARGUMENTS_FIX)];
+  }
+  if (deletesOnRequeue(major, args))
+    return [say.error(`It has ${DELETES}. So Millrace does not read it.`, MIGRATE_FIX)];
+  if (role !== 'source') {
+    const exposed = "It lacks the arguments that keep a policy's TTL or length limit from deleting its messages.";
+    return isUnprotected(args)
+      ? [say.warning(exposed, 'Stop the workers, and replace it:', 'millrace migrate --yes')]
+      : [];
+  }
+  if (!hasSingleActiveConsumer(args)) return [];
+  return [
+    say.warning(
+      'It has a single active consumer, so one worker takes all of its messages and more workers do not help.',
+      'If one worker is too slow, spread the traffic over several queues, or use one without x-single-active-consumer.',
+    ),
+  ];
+}

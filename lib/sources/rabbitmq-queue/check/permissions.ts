@@ -1,0 +1,90 @@
+// Read permission on a queue can be tried harmlessly. Trying the others would take a declare, a binding or a publish,
+// so they are read from the management API, which shows them only to an administrator.
+
+import { unescape as percentDecode } from 'node:querystring';
+import { z } from 'zod';
+import type { RabbitmqConfig } from '../../../amqp/config.ts';
+import { passwordLogin } from '../../../amqp/login.ts';
+import type { Management } from '../../../amqp/management.ts';
+import { exactly, matches } from '../../../amqp/policies.ts';
+import { about, type Finding, shell } from '../../../config/findings.ts';
+import type { QueueStatus } from './queue-status.ts';
+
+const KINDS = ['configure', 'write', 'read'] as const;
+const patterns = z.object({ configure: z.string(), write: z.string(), read: z.string() });
+
+export interface Need {
+  kind: (typeof KINDS)[number];
+  name: string;
+  tried?: boolean | undefined;
+}
+
+function needsOf({ bind }: RabbitmqConfig, queues: readonly QueueStatus[]): Need[] {
+  const needs: Need[] = [{ kind: 'write', name: 'amq.default' }];
+  for (const { name, role, state, readable } of queues) {
+    if (state === 'unusable') continue;
+    if (role !== 'parked') needs.push({ kind: 'read', name, tried: readable });
+    if (state !== 'present' && (role !== 'source' || state === 'not-declared')) needs.push({ kind: 'configure', name });
+    if (role === 'source' && bind.length > 0) needs.push({ kind: 'write', name });
+  }
+  for (const name of new Set(bind.map(({ exchange }) => exchange))) needs.push({ kind: 'read', name });
+  return needs;
+}
+
+export const checkPermissions = (
+  address: string,
+  config: RabbitmqConfig,
+  queues: readonly QueueStatus[],
+  api: Management | undefined,
+) => checkNeeds(address, config, needsOf(config, queues), api);
+
+export async function checkNeeds(
+  address: string,
+  config: RabbitmqConfig,
+  needs: readonly Need[],
+  api: Management | undefined,
+): Promise<Finding[]> {
+  const url = new URL(address);
+  const vhost = percentDecode(url.pathname.slice(1)) || '/';
+  const user = passwordLogin(url, config.tls)?.user;
+  const granted = user ? await api?.get(api.path('permissions', user), patterns).catch(() => undefined) : undefined;
+
+  // An empty pattern grants nothing.
+  const has = ({ kind, name, tried }: Need) => tried ?? (granted && matches(granted[kind] || '^$', name));
+  const [held = [], lacking = [], unknown = []] = [true, false, undefined].map((answer) =>
+    needs.filter((need) => has(need) === answer),
+  );
+  const say = about('permissions');
+  const findings: Finding[] = [];
+  if (held.length > 0) findings.push(say.ok(`The user has ${list(held)}.`));
+  if (lacking.length > 0) {
+    const widened = KINDS.map((kind) => {
+      const names = (granted ? lacking : needs).filter((need) => need.kind === kind).map(({ name }) => exactly(name));
+      return [granted?.[kind], ...names].filter(Boolean).join('|') || '^$';
+    });
+    findings.push(
+      say.error(
+        `The user lacks ${list(lacking)}.`,
+        granted ? 'Add to its permissions:' : 'This replaces its permissions, so add any others that it needs:',
+        shell('rabbitmqctl', 'set_permissions', '-p', vhost, user ?? 'USER', ...widened),
+      ),
+    );
+  }
+  if (unknown.length > 0) {
+    findings.push(
+      say.warning(
+        `Could not check ${list(unknown)}. The management API shows permissions only to an administrator.`,
+        'Compare them with what this prints:',
+        shell('rabbitmqctl', 'list_permissions', '-p', vhost),
+      ),
+    );
+  }
+  return findings;
+}
+
+function list(needs: readonly Need[]): string {
+  return KINDS.flatMap((kind) => {
+    const names = needs.filter((need) => need.kind === kind).map(({ name }) => name);
+    return names.length > 0 ? `${kind} on ${names.join(', ')}` : [];
+  }).join('; ');
+}

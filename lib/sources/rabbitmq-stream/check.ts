@@ -1,0 +1,109 @@
+// Tries a pipeline's streams without changing anything in the broker.
+
+import { type RabbitmqConfig, streamsOf } from '../../amqp/config.ts';
+import { SharedConnection } from '../../amqp/connection.ts';
+import { BrokerError, brokerSays, isMissingQueue } from '../../amqp/errors.ts';
+import { createsSource, parkedQueue, retryQueue } from '../../amqp/topology.ts';
+import type { Clock } from '../../clock.ts';
+import { about, type Finding } from '../../config/findings.ts';
+import { checkArguments } from '../rabbitmq-queue/check/arguments.ts';
+import { checkAlarms, settingsOf } from '../rabbitmq-queue/check/index.ts';
+import { checkNeeds, type Need } from '../rabbitmq-queue/check/permissions.ts';
+import { checkExchange, checkMigrations, probeCompanions } from '../rabbitmq-queue/check/queue-status.ts';
+import { reachBroker, reachManagement } from '../rabbitmq-queue/check/reach.ts';
+import type { Subscriber } from '../source.ts';
+import { companionOf, journalOf, ownerQueue, workersQueue } from './names.ts';
+import { partitionsOf } from './partitions.ts';
+import { losses, survey } from './survey.ts';
+
+const DEADLINE_MS = 10_000;
+
+export async function checkStreams(config: RabbitmqConfig, subscriber: Subscriber, clock: Clock): Promise<Finding[]> {
+  const [broker, management] = await Promise.all([
+    reachBroker(config, clock),
+    config.management_url && reachManagement(config, clock),
+  ]);
+  const findings = [...broker.findings, ...(management?.findings ?? [])];
+  const [url] = broker.urls;
+  if (!url) return [...findings, about('streams').warning('Could not check them without a connection to the broker.')];
+
+  const connection = new SharedConnection({ urls: broker.urls, tls: config.tls, first: 0 }, 'consuming', clock);
+  try {
+    const partitions = await clock.deadline(DEADLINE_MS, () => partitionsOf(connection, config));
+    const companions = streamsOf(config).map((stream) => companionOf(stream, subscriber));
+    const more = await Promise.all([
+      management?.api ? checkAlarms(management.api) : [],
+      ...config.bind.map(({ exchange }) => checkExchange(connection, exchange)),
+      checkNeeds(url, config, needsOf(config, subscriber, partitions), management?.api),
+      ...partitions.map((partition) => checkPartition(connection, config, subscriber, partition)),
+      ...companions
+        .flatMap((name) => probeCompanions(connection, name))
+        .map(async (probed) => {
+          const queue = await probed;
+          const args = await checkArguments(connection, management?.api, queue, broker.major, true);
+          return [...queue.findings, ...args, ...(await settingsOf(queue, management?.api, broker.major))];
+        }),
+      checkMigrations(connection, companions),
+    ]);
+    return [...findings, ...more.flat()];
+  } catch (error) {
+    return [...findings, failure(`super stream ${config.super_stream}`, error)];
+  } finally {
+    await connection.close();
+  }
+}
+
+const failure = (subject: string, error: unknown) =>
+  error instanceof BrokerError
+    ? about(subject).error(error.problem, error.fix)
+    : about(subject).error(`${brokerSays(error)}.`);
+
+function needsOf(config: RabbitmqConfig, subscriber: Subscriber, partitions: string[]): Need[] {
+  const streams = streamsOf(config);
+  const own = [
+    workersQueue(streams[0] ?? '', subscriber),
+    ...streams.flatMap((stream) => [parkedQueue, retryQueue].map((name) => name(companionOf(stream, subscriber)))),
+    ...partitions.flatMap((partition) => [
+      ownerQueue(partition, subscriber),
+      ...subscriber.sinks.map(({ destination }) => journalOf(partition, destination)),
+    ]),
+  ];
+  return [
+    { kind: 'write', name: 'amq.default' },
+    ...own.map((name) => ({ kind: 'configure', name }) as const),
+    ...[...partitions, ...own].map((name) => ({ kind: 'read', name }) as const),
+  ];
+}
+
+async function checkPartition(
+  connection: SharedConnection,
+  config: RabbitmqConfig,
+  { sinks }: Subscriber,
+  partition: string,
+): Promise<Finding[]> {
+  const subject = `stream ${partition}`;
+  const say = about(subject);
+  try {
+    const surveyed = await connection.clock.deadline(DEADLINE_MS, () => survey(connection, partition, sinks));
+    const { first, end } = surveyed;
+    const places = surveyed.sinks.map(
+      ({ name, position }) => `${name} ${position ? `is at ${position.next}` : 'has not started'}`,
+    );
+    return [
+      say.ok(`It ${end > 0 ? `has offsets ${first} to ${end - 1}` : 'is empty'}: ${places.join(', ')}.`),
+      ...surveyed.sinks.flatMap(({ fault }) => (fault ? failure(subject, fault) : [])),
+      ...losses(surveyed).map((loss) =>
+        say.error(loss, 'Raise its max-age or max-length-bytes, and start the workers.'),
+      ),
+    ];
+  } catch (error) {
+    if (!isMissingQueue(error)) return [failure(subject, error)];
+    if (createsSource(config)) return [say.ok('It does not exist yet. The first worker creates it.')];
+    return [
+      say.error(
+        'It does not exist.',
+        'Check the name and the virtual host, or set `declare: true` to have it created.',
+      ),
+    ];
+  }
+}

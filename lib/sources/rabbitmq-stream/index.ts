@@ -1,0 +1,75 @@
+// A pipeline's streams as its source. What only commands and the autoscaler need is imported when it is first used.
+import { crc32 } from 'node:zlib';
+import { type RabbitmqConfig, streamsOf } from '../../amqp/config.ts';
+import type { ConnectionPair } from '../../amqp/connection.ts';
+import { parkingMisrouted } from '../../amqp/queue-as-key.ts';
+import { parkedQueue } from '../../amqp/topology.ts';
+import type { Log } from '../../telemetry/log.ts';
+import type { Envelope, Sender } from '../sending.ts';
+import type { Consumer, Source, Subscriber } from '../source.ts';
+import { StreamConsumer } from './consumer.ts';
+import type { LagReader } from './measure.ts';
+import { companionOf } from './names.ts';
+import { partitionsOf } from './partitions.ts';
+
+export function streamSource(
+  config: RabbitmqConfig,
+  subscriber: Subscriber,
+  connections: ConnectionPair,
+  log: Log,
+  opened: (consumer: Consumer) => void,
+): Source {
+  const { clock } = connections.consuming;
+  const streams = streamsOf(config);
+  let lag: Promise<LagReader> | undefined;
+  return {
+    // One for all, since a worker's share is of them all.
+    queues: [
+      {
+        name: streams[0] ?? '',
+        others: streams.slice(1),
+        consume(taker) {
+          const consumer = new StreamConsumer(
+            config,
+            subscriber,
+            connections,
+            log,
+            parkingMisrouted(taker, streams, subscriber),
+          );
+          opened(consumer);
+          consumer.start();
+          return consumer;
+        },
+      },
+    ],
+    async measure() {
+      lag ??= import('./measure.ts').then(({ LagReader }) => new LagReader(config, subscriber, clock));
+      return (await lag).measure();
+    },
+    check: async () => (await import('./check.ts')).checkStreams(config, subscriber, clock),
+    sender: (envelope) => openStreamSender(connections, config, envelope),
+    parkingPlaces: () =>
+      streams
+        .map((stream) => companionOf(stream, subscriber))
+        .map((name) => ({
+          name: parkedQueue(name),
+          scan: async (scan) => (await import('../../amqp/parked/scan.ts')).scanParked(connections, config, name, scan),
+        })),
+  };
+}
+
+/** A super stream's messages are spread by their routing keys, so that those of one key stay in order. */
+async function openStreamSender(
+  { publishing }: ConnectionPair,
+  config: RabbitmqConfig,
+  envelope: Envelope,
+): Promise<Sender> {
+  const { openSender } = await import('../../amqp/sender.ts');
+  const queues = config.super_stream ? await partitionsOf(publishing, config) : [envelope.queue];
+  const senders = await Promise.all(queues.map((queue) => openSender(publishing, config, { ...envelope, queue })));
+  const senderFor = (key: string) => senders[crc32(key) % senders.length] as Sender;
+  return {
+    send: (message) => senderFor(message.routingKey ?? envelope.routingKey ?? '').send(message),
+    blockedReason: () => senderFor('').blockedReason(),
+  };
+}

@@ -1,0 +1,115 @@
+// A stream's depth is its lag: how far its end is ahead of the sink that is furthest behind. The broker's own counts are
+// of what it keeps, read or not, so rates come from one reading to the next.
+
+import { type RabbitmqConfig, streamsOf } from '../../amqp/config.ts';
+import { SharedConnection } from '../../amqp/connection.ts';
+import { brokerSays, isMissingQueue } from '../../amqp/errors.ts';
+import { createsSource, exists, parkedQueue, retryQueue } from '../../amqp/topology.ts';
+import type { Clock } from '../../clock.ts';
+import type { Depth, Subscriber } from '../source.ts';
+import { timestampMs } from '../timestamps.ts';
+import { companionOf, workersQueue } from './names.ts';
+import { partitionsOf } from './partitions.ts';
+import { firstFrom, resolveStart, SILENCE_MS } from './peek.ts';
+import { losses, survey } from './survey.ts';
+
+const DEADLINE_MS = 8000;
+/** Positions are saved twice a second, so about this much of the lag is already in the workers, or through them. */
+const IN_HAND_SECONDS = 2;
+/** Readings further apart than this give no rate. */
+const RATE_MS = 130_000;
+
+const sum = (values: number[]) => values.reduce((total, value) => total + value, 0);
+
+export class LagReader {
+  readonly #config: RabbitmqConfig;
+  readonly #subscriber: Subscriber;
+  readonly #clock: Clock;
+  #before: { time: number; end: number; done: number; partitions: number } | undefined;
+
+  constructor(config: RabbitmqConfig, subscriber: Subscriber, clock: Clock) {
+    this.#config = config;
+    this.#subscriber = subscriber;
+    this.#clock = clock;
+  }
+
+  /** On a connection of its own, since one that was kept would miss its heartbeats while the function is frozen. */
+  async measure(): Promise<Depth | 'not-declared'> {
+    const { url, tls } = this.#config;
+    const connection = new SharedConnection({ urls: url, tls, first: 0 }, 'consuming', this.#clock);
+    try {
+      return await this.#clock.deadline(DEADLINE_MS, () => this.#read(connection));
+    } catch (error) {
+      if (isMissingQueue(error) && createsSource(this.#config)) return 'not-declared';
+      const fix = isMissingQueue(error) ? ' Check the name and the virtual host.' : '';
+      throw new Error(`Cannot read the lag of ${streamsOf(this.#config).join(', ')}: ${brokerSays(error)}.${fix}`);
+    } finally {
+      await connection.close();
+    }
+  }
+
+  async #read(connection: SharedConnection): Promise<Depth | 'not-declared'> {
+    const [config, subscriber] = [this.#config, this.#subscriber];
+    const count = async (queue: string) =>
+      (await exists(connection, queue))
+        ? connection.withChannel((channel) => channel.checkQueue(queue))
+        : { messageCount: 0, consumerCount: 0 };
+    const messagesIn = async (name: (companion: string) => string) => {
+      const counts = await Promise.all(streamsOf(config).map((stream) => count(name(companionOf(stream, subscriber)))));
+      return sum(counts.map(({ messageCount }) => messageCount));
+    };
+    const names = await partitionsOf(connection, config);
+    const [partitions, retrying, parked, { consumerCount }] = await Promise.all([
+      Promise.all(names.map((name) => this.#readPartition(connection, name))),
+      messagesIn(retryQueue),
+      messagesIn(parkedQueue),
+      count(workersQueue(streamsOf(config)[0] ?? '', subscriber)),
+    ]);
+    // These two mean the moment at which a worker first reads, so one has to.
+    if (['next', 'last'].includes(String(config.start)) && partitions.some(({ started }) => !started))
+      return 'not-declared';
+
+    const now = {
+      time: this.#clock.now(),
+      end: sum(partitions.map(({ end }) => end)),
+      done: sum(partitions.map(({ done }) => done)),
+      partitions: names.length,
+    };
+    const before = this.#before;
+    this.#before = now;
+    const comparable =
+      before && before.partitions === now.partitions && now.time > before.time && now.time - before.time < RATE_MS;
+    const rate = (key: 'end' | 'done') =>
+      comparable ? Math.max(0, (1000 * (now[key] - before[key])) / (now.time - before.time)) : undefined;
+    const lag = now.end - now.done;
+    const inHand = Math.min(lag, Math.round(IN_HAND_SECONDS * (rate('done') ?? 0)));
+    const ages = partitions.map(({ oldestSeconds }) => oldestSeconds);
+    const lost = partitions.flatMap((partition) => partition.losses);
+    return {
+      ready: lag - inHand + retrying,
+      unacknowledged: inHand,
+      consumers: consumerCount,
+      maxWorkers: names.length,
+      arrivalRate: rate('end'),
+      throughput: rate('done'),
+      parked,
+      oldestSeconds: retrying === 0 && ages.every((age) => age !== undefined) ? Math.max(...ages) : undefined,
+      lagSeconds: 10,
+      warning: lost.length > 0 ? lost.join(' ') : undefined,
+    };
+  }
+
+  async #readPartition(connection: SharedConnection, partition: string) {
+    const surveyed = await survey(connection, partition, this.#subscriber.sinks);
+    const { first, end, sinks } = surveyed;
+    for (const { fault } of sinks) if (fault) throw fault;
+    const { start = 'first' } = this.#config;
+    const started = sinks.every(({ position }) => position);
+    const begin = started || start === 'first' ? first : await resolveStart(connection, partition, start);
+    const done = Math.min(end, Math.max(first, Math.min(...sinks.map(({ position }) => position?.next ?? begin))));
+    const timestamp = done < end && (await firstFrom(connection, partition, done, SILENCE_MS))?.properties.timestamp;
+    const publishedAt = timestamp ? timestampMs(timestamp) : undefined;
+    const oldestSeconds = done < end ? publishedAt && Math.max(0, (this.#clock.now() - publishedAt) / 1000) : 0;
+    return { end, done, started, oldestSeconds, losses: losses(surveyed) };
+  }
+}

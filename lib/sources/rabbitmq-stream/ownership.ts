@@ -1,0 +1,154 @@
+// One worker's time as a partition's owner: it takes over each sink's journal, reads, and saves how far each has come.
+import { setMaxListeners } from 'node:events';
+import type { RabbitmqConfig } from '../../amqp/config.ts';
+import type { ConnectionPair } from '../../amqp/connection.ts';
+import type { CopyPublisher } from '../../amqp/copy-publisher.ts';
+import { BrokerError } from '../../amqp/errors.ts';
+import { unlessAborted } from '../../waiting.ts';
+import type { Cursor, Mark } from '../position.ts';
+import type { Subscriber, Taker } from '../source.ts';
+import { isRecreated, journalLost, recreated } from './faults.ts';
+import { Gaps } from './gaps.ts';
+import { markUsed, openJournal, wasUsed } from './journal.ts';
+import type { JournalLog } from './journal-log.ts';
+import { journalOf } from './names.ts';
+import { endOf, resolveStart } from './peek.ts';
+import { Reader } from './reader.ts';
+
+const SAVE_MS = 500;
+/** A sink that is further behind than this, as one that is backfilled, gets a reader of its own and delays no other. */
+const TOGETHER_OFFSETS = 50_000;
+
+export interface OwnershipParts {
+  connections: ConnectionPair;
+  config: RabbitmqConfig;
+  subscriber: Subscriber;
+  partition: string;
+  taker: Taker;
+  parked: CopyPublisher;
+  /** How many readers the worker has for this pipeline. */
+  readers(): number;
+  warn(text: string): void;
+}
+
+interface Follower {
+  name: string;
+  journal: JournalLog;
+  cursor: Cursor;
+}
+
+export class Ownership {
+  readonly readers: Reader[] = [];
+  readonly #parts: OwnershipParts;
+  readonly #over = new AbortController();
+  readonly #gaps: Gaps;
+  readonly #followers = new Map<Reader, Follower[]>();
+  #stopped = false;
+
+  constructor(parts: OwnershipParts) {
+    const { connections, partition, taker, warn } = parts;
+    this.#parts = parts;
+    const overtaken = (from: number, to: number) => taker.overtaken(partition, from, to);
+    this.#gaps = new Gaps({ connection: connections.consuming, partition, overtaken, warn });
+    // Every message that waits to be parked listens.
+    setMaxListeners(0, this.#over.signal);
+    this.#over.signal.addEventListener('abort', () => void this.stop());
+  }
+
+  /** Rejects with why it ended. */
+  async run(started: () => void): Promise<never> {
+    const { signal } = this.#over;
+    const { clock } = this.#parts.connections.consuming;
+    try {
+      await unlessAborted(signal, this.#start());
+      if (!signal.aborted) started();
+      while (!signal.aborted) {
+        await clock.pause(SAVE_MS, signal);
+        await unlessAborted(signal, this.save());
+      }
+    } catch (error) {
+      this.#over.abort(error);
+    }
+    throw signal.reason;
+  }
+
+  /** No delivery follows. Resolves when those that are held are settled. */
+  async stop(): Promise<void> {
+    this.#stopped = true;
+    await Promise.all(this.readers.map((reader) => reader.stop()));
+  }
+
+  async save(): Promise<void> {
+    if (this.#over.signal.aborted) return;
+    const marks = this.readers.map((reader) => [reader, reader.settled] as const);
+    // First, so that no position passes a loss that has not been reported.
+    await this.#gaps.explain();
+    await Promise.all(
+      marks.flatMap(([reader, mark]) =>
+        (this.#followers.get(reader) ?? []).map(({ cursor, journal }) =>
+          cursor.advance(mark).then(() => journal.tidy()),
+        ),
+      ),
+    );
+  }
+
+  end(): void {
+    this.#over.abort(new BrokerError('stopped', 'Stopped.'));
+  }
+
+  async #start(): Promise<void> {
+    const { connections, config, subscriber, partition, taker, parked, readers } = this.#parts;
+    let start: Promise<number> | undefined;
+    const begin = async () => {
+      start ??= resolveStart(connections.consuming, partition, config.start ?? 'first');
+      const next = await start;
+      if (typeof config.start !== 'number' || next === 0 || next <= (await endOf(connections.consuming, partition)))
+        return { next };
+      throw new BrokerError(
+        'invalid_input',
+        `${partition} has not reached offset ${next}.`,
+        'Lower `start`, or wait until it has.',
+      );
+    };
+    const followers = await Promise.all(subscriber.sinks.map((sink) => this.#follow(sink, begin)));
+    if (this.#stopped) return;
+
+    const nextOf = ({ journal }: Follower) => journal.position.next;
+    for (let left = followers.sort((a, b) => nextOf(a) - nextOf(b)); left[0]; ) {
+      const { plan: _, ...from } = left[0].journal.position;
+      const group = left.filter((follower) => nextOf(follower) - from.next <= TOGETHER_OFFSETS);
+      left = left.slice(group.length);
+      const reader = new Reader({
+        connection: connections.consuming,
+        partition,
+        from,
+        starts: new Map(followers.map((each) => [each.name, group.includes(each) ? nextOf(each) : Infinity])),
+        cursors: new Map(group.map(({ name, cursor }) => [name, cursor])),
+        taker,
+        parked,
+        limits: () => ({ count: config.prefetch, bytes: taker.memory.share / Math.max(1, readers()) }),
+        gap: (start, end) => this.#gaps.add(start, end),
+        over: this.#over,
+      });
+      this.readers.push(reader);
+      this.#followers.set(reader, group);
+    }
+    await Promise.all(this.readers.map((reader) => reader.start()));
+  }
+
+  async #follow({ name, destination }: Subscriber['sinks'][number], begin: () => Promise<Mark>): Promise<Follower> {
+    const { connections, partition, taker } = this.#parts;
+    const journalName = journalOf(partition, destination);
+    // Not on the connection that carries the messages, where each entry would come back behind a window of them.
+    const journal = await openJournal(connections.publishing, journalName, this.#over);
+    await journal.takeOver(async (position) => {
+      if (!position && (await wasUsed(connections.consuming, journalName))) throw journalLost(partition, name);
+      return position ?? begin();
+    });
+    await markUsed(connections.consuming, journalName);
+    const cursor = await taker.follow(name, journal);
+
+    if (await isRecreated(connections.consuming, partition, journal.position)) throw recreated(partition, name);
+    return { name, journal, cursor };
+  }
+}

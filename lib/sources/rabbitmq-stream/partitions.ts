@@ -1,0 +1,44 @@
+// The partitions that a pipeline's streams or super stream stand for.
+import { z } from 'zod';
+import type { RabbitmqConfig } from '../../amqp/config.ts';
+import type { SharedConnection } from '../../amqp/connection.ts';
+import { BrokerError } from '../../amqp/errors.ts';
+import { managementOf, table } from '../../amqp/management.ts';
+import { exists } from '../../amqp/topology.ts';
+
+const MOST_PARTITIONS = 1000;
+
+const bindings = z.array(z.object({ destination: z.string(), destination_type: z.string(), arguments: table }));
+
+export async function partitionsOf(connection: SharedConnection, config: RabbitmqConfig): Promise<string[]> {
+  const { super_stream: name, stream = [] } = config;
+  if (!name) return stream;
+  const api = managementOf(config, connection.clock);
+  let failure: unknown;
+  const listed = await api?.get(`${api.path('exchanges', name)}/bindings/source`, bindings).catch((error) => {
+    failure = error;
+  });
+  const orderOf = (binding: z.infer<typeof bindings>[number]) => Number(binding.arguments['x-stream-partition-order']);
+  const partitions = listed
+    ? listed
+        .filter((binding) => binding.destination_type === 'queue' && orderOf(binding) >= 0)
+        .sort((a, b) => orderOf(a) - orderOf(b))
+        .map(({ destination }) => destination)
+    : await numbered(connection, name);
+  if (partitions.length > 0) return [...new Set(partitions)];
+  throw new BrokerError(
+    'queue_missing',
+    `Cannot find the partitions of the super stream ${name}.${failure instanceof BrokerError ? ` ${failure.problem}` : ''}`,
+    api
+      ? 'Check its name and the virtual host.'
+      : `Check its name. Unless they are ${name}-0, ${name}-1 and so on, set management_url.`,
+  );
+}
+
+/** AMQP cannot list bindings, but RabbitMQ names partitions like this unless it is given keys for them. */
+async function numbered(connection: SharedConnection, name: string): Promise<string[]> {
+  const found: string[] = [];
+  while (found.length < MOST_PARTITIONS && (await exists(connection, `${name}-${found.length}`)))
+    found.push(`${name}-${found.length}`);
+  return found;
+}

@@ -1,0 +1,29 @@
+// Loads the user's own parts of a pipeline: the schema that its bodies are decoded by, and its transform.
+
+import { readsStream } from '../config/kind.ts';
+import type { Config, PipelineConfig } from '../config/schema.ts';
+import { loadFormat } from '../decode/index.ts';
+import type { Message } from '../message.ts';
+import { hasOrderingKey, sinksOf } from '../sinks/index.ts';
+import type { LoadedTransform, Transforms } from '../transform/index.ts';
+
+export interface Shaping {
+  /** Absent for plain JSON. */
+  format?: Message['format'];
+  transform?: LoadedTransform | undefined;
+}
+
+/** Throws a `UserError` that names the file and its fault. */
+export async function loadShaping(
+  { worker }: Config,
+  pipeline: PipelineConfig,
+  transforms: Transforms,
+): Promise<Shaping> {
+  const { decode, transform: file } = pipeline;
+  const format = decode && (await loadFormat(decode));
+  if (!file) return { format };
+  const sinks = sinksOf(pipeline).map(({ name }) => name);
+  const timeoutMs = worker.transform_timeout_seconds * 1000;
+  const ordered = readsStream(pipeline) || hasOrderingKey(pipeline);
+  return { format, transform: await transforms.load({ file, decode, sinks, ordered, timeoutMs }) };
+}
