@@ -6,7 +6,7 @@ import { UserError } from '../../lib/errors.ts';
 import { Scheduler } from '../../lib/pipeline/time-slice.ts';
 import type { BigqueryConfig } from '../../lib/sinks/bigquery/config.ts';
 import { bigqueryKind } from '../../lib/sinks/bigquery/kind.ts';
-import type { Mark, Position } from '../../lib/sources/position.ts';
+import type { Checkpoint, Offset } from '../../lib/sources/checkpoint.ts';
 import { createLog } from '../../lib/telemetry/log.ts';
 import { printable } from '../../lib/terminal/terminal.ts';
 import { StreamTable } from './table.ts';
@@ -18,9 +18,9 @@ export async function afterTable(
   config: Config,
   own: Table,
   partition: string,
-  position: Position | undefined,
+  position: Checkpoint | undefined,
   fence: boolean,
-): Promise<Mark> {
+): Promise<Offset> {
   const table = new StreamTable(config.project, own);
   if (!position) return { next: ((await table.runs(partition, 0, Number.MAX_SAFE_INTEGER)).at(-1)?.to ?? -1) + 1 };
   const { plan, ...done } = position;

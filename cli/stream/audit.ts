@@ -43,13 +43,13 @@ export async function runAudit(options: AuditOptions): Promise<number> {
 }
 
 async function audit(scope: Scope, options: AuditOptions, transforms: Transforms): Promise<Result[]> {
-  const { config, settings, subscriber, connection, partitions } = scope;
+  const { config, settings, info, connection, partitions } = scope;
   const tables = sinksOfKind(settings, bigqueryKind).filter((sink) => !sink.config.upsert);
-  if (tables.length === 0) throw new UserError(`${subscriber.pipeline} has no table with a row for each message.`);
+  if (tables.length === 0) throw new UserError(`${info.pipeline} has no table with a row for each message.`);
   const sinks = choose('--sink', options.sink, tables, ({ name }) => name);
   const { transform } = await loadShaping(config, settings, transforms);
   // In this order: what a sink had passed by the survey was parked or stored before the next two readings.
-  const surveys = await Promise.all(partitions.map((partition) => survey(connection, partition, subscriber.sinks)));
+  const surveys = await Promise.all(partitions.map((partition) => survey(connection, partition, info.sinks)));
   const parked = await readParked(scope);
 
   const results: Result[] = [];
@@ -107,7 +107,7 @@ async function audit(scope: Scope, options: AuditOptions, transforms: Transforms
 
 const lacks = ({ sinks, storedIn }: Parked, sink: string) => sinks?.includes(sink) ?? !storedIn?.includes(sink);
 
-async function readParked({ settings, subscriber }: Scope): Promise<Parked[]> {
+async function readParked({ settings, info }: Scope): Promise<Parked[]> {
   const parked: Parked[] = [];
   function pick({ message: { queue: partition, streamOffset: offset }, sinks, storedIn }: ParkedMessage): boolean {
     if (offset !== undefined) parked.push({ partition, offset, sinks, storedIn });
@@ -115,7 +115,7 @@ async function readParked({ settings, subscriber }: Scope): Promise<Parked[]> {
   }
   const sources = new Sources();
   try {
-    for (const place of sources.open(settings, createLog(process.stderr), subscriber).parkingPlaces()) {
+    for (const place of sources.open(settings, createLog(process.stderr), info).parkingPlaces()) {
       await place.scan({ action: 'peek', pick, progress() {} });
     }
   } finally {

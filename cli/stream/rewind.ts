@@ -3,7 +3,7 @@ import { systemClock as clock } from '../../lib/clock.ts';
 import { UserError } from '../../lib/errors.ts';
 import { bigqueryKind } from '../../lib/sinks/bigquery/kind.ts';
 import { sinksOfKind } from '../../lib/sinks/index.ts';
-import type { Mark, Position } from '../../lib/sources/position.ts';
+import type { Checkpoint, Offset } from '../../lib/sources/checkpoint.ts';
 import { markUsed, openJournal } from '../../lib/sources/rabbitmq-stream/journal.ts';
 import { journalOf } from '../../lib/sources/rabbitmq-stream/names.ts';
 import { resolveStart, type Start } from '../../lib/sources/rabbitmq-stream/peek.ts';
@@ -38,10 +38,10 @@ export function runRewind(options: RewindOptions): Promise<number> {
 }
 
 async function rewind(scope: Scope, options: RewindOptions): Promise<number> {
-  const { config, settings, subscriber, connection, partitions } = scope;
-  const [sink, another] = choose('--sink', options.sink, [...subscriber.sinks], ({ name }) => name);
+  const { config, settings, info, connection, partitions } = scope;
+  const [sink, another] = choose('--sink', options.sink, [...info.sinks], ({ name }) => name);
   if (!sink || another)
-    throw new UserError(printable(`Give --sink with one of: ${subscriber.sinks.map(({ name }) => name).join(', ')}.`));
+    throw new UserError(printable(`Give --sink with one of: ${info.sinks.map(({ name }) => name).join(', ')}.`));
   if ((options.to === 'table' || (typeof options.to === 'number' && options.to > 0)) && partitions.length > 1) {
     throw new UserError(
       printable(`--to ${options.to} is for one partition. Give --partition with one of: ${partitions.join(', ')}.`),
@@ -125,13 +125,13 @@ function describe({ partition, from, to, written_again: again, skipped }: Move):
     : start;
 }
 
-const furthest = ({ next, plan }: Position) => plan?.mark.next ?? next;
+const furthest = ({ next, plan }: Checkpoint) => plan?.mark.next ?? next;
 
-type Choice = (position: Position | undefined) => Mark | Promise<Mark>;
+type Choice = (position: Checkpoint | undefined) => Offset | Promise<Offset>;
 
 /** Workers that have stopped keep taking over at the same position, and would always win against a new query. */
 function once(choice: Choice): Choice {
-  const made = new Map<string | undefined, Mark | Promise<Mark>>();
+  const made = new Map<string | undefined, Offset | Promise<Offset>>();
   return (position) => {
     const key = JSON.stringify(position);
     const mark = made.get(key) ?? choice(position);

@@ -7,10 +7,10 @@ import { readsStream } from '../../lib/config/kind.ts';
 import { loadConfig } from '../../lib/config/load.ts';
 import type { Config, PipelineConfig } from '../../lib/config/schema.ts';
 import { UserError } from '../../lib/errors.ts';
-import { subscriberOf } from '../../lib/sources/clients.ts';
+import { pipelineInfoOf } from '../../lib/sources/clients.ts';
 import { partitionsOf } from '../../lib/sources/rabbitmq-stream/partitions.ts';
 import type { Start } from '../../lib/sources/rabbitmq-stream/peek.ts';
-import type { Subscriber } from '../../lib/sources/source.ts';
+import type { PipelineInfo } from '../../lib/sources/source.ts';
 import { choosePipeline, printable } from '../../lib/terminal/terminal.ts';
 
 export interface StreamOptions {
@@ -24,7 +24,7 @@ export interface StreamOptions {
 export interface Scope {
   config: Config;
   settings: PipelineConfig;
-  subscriber: Subscriber;
+  info: PipelineInfo;
   connection: SharedConnection;
   partitions: string[];
 }
@@ -63,8 +63,8 @@ export async function inScope<T>(options: StreamOptions, work: (scope: Scope) =>
   const connection = new SharedConnection({ urls: rabbitmq.url, tls: rabbitmq.tls, first: 0 }, 'publishing');
   try {
     const partitions = choose('--partition', options.partition, await partitionsOf(connection, rabbitmq), String);
-    const subscriber = subscriberOf(settings, { project: config.project, pipeline });
-    return await work({ config, settings, subscriber, connection, partitions });
+    const info = pipelineInfoOf(settings, { project: config.project, pipeline });
+    return await work({ config, settings, info, connection, partitions });
   } catch (error) {
     throw error instanceof UserError ? error : new UserError(printable(`${pipeline}: ${brokerSays(error)}.`));
   } finally {

@@ -2,15 +2,19 @@
 // looks as if it took that whole queue, and would miss a site's traffic unnoticed if another sink had it acked.
 
 import { matcher } from '../pipeline/routing-keys.ts';
-import type { Delivery, Subscriber, Taker } from '../sources/source.ts';
+import type { Delivery, DeliveryHandler, PipelineInfo } from '../sources/source.ts';
 import { isFromStation } from './station-route.ts';
 
 /** Has such messages parked. The config cannot be refused, since the default exchange does make a queue's name the key. */
-export function parkingMisrouted(taker: Taker, queues: readonly string[], { sinks }: Subscriber): Taker {
+export function parkingMisrouted(
+  handler: DeliveryHandler,
+  queues: readonly string[],
+  { sinks }: PipelineInfo,
+): DeliveryHandler {
   const naming = sinks.flatMap(({ name, routingKeys = [] }) =>
     queues.flatMap((queue) => (routingKeys.includes(queue) ? { name, queue, wants: matcher(routingKeys) } : [])),
   );
-  if (naming.length === 0) return taker;
+  if (naming.length === 0) return handler;
 
   function faultOf({ message }: Delivery): Delivery['fault'] {
     const { queue, routingKey } = message;
@@ -22,7 +26,7 @@ export function parkingMisrouted(taker: Taker, queues: readonly string[], { sink
     return { reason: 'unwanted', detail };
   }
   return {
-    ...taker,
-    take: (delivery) => taker.take(Object.assign(delivery, { fault: delivery.fault ?? faultOf(delivery) })),
+    ...handler,
+    take: (delivery) => handler.take(Object.assign(delivery, { fault: delivery.fault ?? faultOf(delivery) })),
   };
 }

@@ -5,7 +5,7 @@
 //   └── backing off ◄─────────────────────────────────────────────────────┘
 //
 // Draining is what makes a sink outage safe. Each new channel gets a whole new window, and costs every message in it one
-// of its limited deliveries, so none is opened while the taker still holds messages from the last.
+// of its limited deliveries, so none is opened while the handler still holds messages from the last.
 import { once } from 'node:events';
 import { supervise } from '../backoff.ts';
 import { codeOf } from '../errors.ts';

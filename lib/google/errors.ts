@@ -102,12 +102,12 @@ function suspicionOf(answer: Status, { invalid }: Destination, sent: Sent): Susp
   const { code, details: detail } = answer;
   if (sent === 'names' || NO_TOKEN.test(detail)) return undefined;
   if (code === status.DEADLINE_EXCEEDED)
-    return { odds: 'remote', reason: 'timeout', detail: 'Writing it always timed out.' };
+    return { odds: 'unlikely', reason: 'timeout', detail: 'Writing it always timed out.' };
   if (code === status.INVALID_ARGUMENT)
     return invalid && mayBeAboutData(answer, sent) ? { ...invalid, detail } : undefined;
   return NOT_ABOUT_DATA.has(code)
     ? undefined
-    : { odds: 'remote', reason: 'sink_error', detail: `${status[code]}: ${detail}` };
+    : { odds: 'unlikely', reason: 'sink_error', detail: `${status[code]}: ${detail}` };
 }
 
 export function explain(error: unknown, destination: Destination, sent: Sent): Retry {

@@ -9,7 +9,7 @@ import type { Clock } from '../clock.ts';
 import type { Suspicion } from '../sinks/sink.ts';
 
 /** How many times a message must fail again after others were accepted. */
-const PROOFS_NEEDED = { likely: 1, possible: 1, remote: 5 } satisfies Record<Suspicion['odds'], number>;
+const PROOFS_NEEDED = { likely: 1, possible: 1, unlikely: 5 } satisfies Record<Suspicion['odds'], number>;
 /** Likely culprits that are parked with no proof, so that a bad message on a quiet queue need not wait for a good one. */
 const PARKED_WITHOUT_PROOF = 20;
 /** After those, one in this long. A queue of nothing but bad messages then ends, and a broken sink parks very few. */
@@ -48,12 +48,12 @@ export class Blame<Item extends object> {
   /** The item has just failed on its own. */
   isCulprit(item: Item, { odds }: Suspicion): boolean {
     const suspect = this.#suspects.get(item) ?? { since: this.#writes, proofs: 0 };
-    const cancelled = odds === 'remote' && this.#flakyAt >= suspect.since;
+    const cancelled = odds === 'unlikely' && this.#flakyAt >= suspect.since;
     const proofs = cancelled ? 0 : suspect.proofs + Number(this.#latestAccepted > suspect.since);
     this.#failedAlone.add(item);
     this.#suspects.set(item, { since: this.#writes, proofs });
     if (proofs >= PROOFS_NEEDED[odds]) return true;
-    if (odds === 'remote') return false;
+    if (odds === 'unlikely') return false;
 
     const now = this.#clock.monotonic();
     this.#unproven ??= { parked: 0, since: this.#writes, nextAt: now + UNPROVEN_PARKING_MS };

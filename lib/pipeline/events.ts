@@ -31,7 +31,7 @@ export type PipelineEvent =
   /** No sink's routing keys match it, and the config says to ack it. `intended` unless it also asks for an alert. */
   | { type: 'unwanted'; intended: boolean }
   /** The transform dropped it, so it was acked. */
-  | { type: 'filtered' }
+  | { type: 'dropped' }
   /** The transform can no longer be loaded, so its messages are held. */
   | { type: 'transform-failed'; problem: string }
   /** A stream's retention deleted the offsets from `from` up to `to` before they were read. */

@@ -201,7 +201,7 @@ export class OrderedWriter<Key, Item extends Writable> {
   #retry(lane: Lane<Key, Item>, batch: Item[], failure: Retry, current: boolean): void {
     const { suspicion, problem, fix, details } = failure;
     const [first] = batch;
-    const isRefusal = suspicion !== undefined && suspicion.odds !== 'remote';
+    const isRefusal = suspicion !== undefined && suspicion.odds !== 'unlikely';
     lane.limit = batch.length;
     if (suspicion && first && (isRefusal || ++lane.failures >= SAME_ATTEMPTS)) {
       this.#blame.suspect(batch);

@@ -155,7 +155,7 @@ export class Pipeline {
     const { unwanted, emit } = this.#parts;
     if (outputs.length === 0) {
       this.#ack(journey);
-      emit({ type: 'filtered' });
+      emit({ type: 'dropped' });
       return;
     }
     const wanting = outputs.map((output) => this.#router.wanting(output));

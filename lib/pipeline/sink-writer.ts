@@ -191,7 +191,7 @@ export class SinkWriter<Item extends Writable> {
   #retry(batch: Item[], failure: Retry, current: boolean): void {
     const { suspicion } = failure;
     const [item] = batch;
-    const isRefusal = suspicion !== undefined && suspicion.odds !== 'remote';
+    const isRefusal = suspicion !== undefined && suspicion.odds !== 'unlikely';
     if (suspicion && batch.length > 1) {
       this.#blame.suspect(batch);
       if (isRefusal) {

@@ -2,7 +2,7 @@
 import { describe, stackOf } from '../errors.ts';
 import { ExactlyOnce } from '../sinks/bigquery/exactly-once.ts';
 import type { Sink } from '../sinks/sink.ts';
-import type { Cursor, Journal } from '../sources/position.ts';
+import type { Committer, Journal } from '../sources/checkpoint.ts';
 import type { Journey, Leg } from './journey.ts';
 import { OrderedWriter } from './ordered-writer.ts';
 import { SinkWriter, type SinkWriterParts } from './sink-writer.ts';
@@ -39,8 +39,8 @@ export class Writers<Item extends Leg<unknown>> {
       sink.writeStreams &&
       new OrderedWriter({
         ...whole,
-        blocker: (cursor, leg) => cursor.blocker(markOf(leg)),
-        write: (cursor, legs) => cursor.write(legs.map((leg) => ({ message: leg.message, mark: markOf(leg) }))),
+        blocker: (committer, leg) => committer.blocker(markOf(leg)),
+        write: (committer, legs) => committer.write(legs.map((leg) => ({ message: leg.message, mark: markOf(leg) }))),
         refused: (leg, refusal) => {
           this.awaitParking(leg.journey);
           parts.refused(leg, refusal);
@@ -62,8 +62,8 @@ export class Writers<Item extends Leg<unknown>> {
   /** Takes the leg if its order matters. It must be offered in the source's order, so before it waits to be decoded. */
   addIfOrdered(leg: Item): boolean {
     if (this.#once) {
-      const cursor = this.#cursorOf(leg.journey);
-      if (cursor) this.#once.add(cursor, leg);
+      const committer = this.#cursorOf(leg.journey);
+      if (committer) this.#once.add(committer, leg);
       else this.#replays?.add('replays', leg);
       return true;
     }
@@ -87,10 +87,10 @@ export class Writers<Item extends Leg<unknown>> {
     if (place) this.#cursorOf(journey)?.awaitParking(place.mark, journey.parked);
   }
 
-  async follow(journal: Journal): Promise<Cursor> {
+  async follow(journal: Journal): Promise<Committer> {
     const { name, writeStreams } = this.sink;
     if (writeStreams) return ExactlyOnce.takeOver(name, journal, writeStreams, this.#parts.clock);
-    return { advance: async (mark) => (mark.next > journal.position.next ? journal.save(mark) : undefined) };
+    return { advance: async (mark) => (mark.next > journal.checkpoint.next ? journal.save(mark) : undefined) };
   }
 
   hurry(): void {
@@ -103,7 +103,7 @@ export class Writers<Item extends Leg<unknown>> {
   }
 
   #cursorOf({ delivery }: Journey): ExactlyOnce | undefined {
-    const cursor = delivery.place?.cursors.get(this.sink.name);
-    return cursor instanceof ExactlyOnce ? cursor : undefined;
+    const committer = delivery.place?.committers.get(this.sink.name);
+    return committer instanceof ExactlyOnce ? committer : undefined;
   }
 }

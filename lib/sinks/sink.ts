@@ -18,8 +18,8 @@ export interface Refusal {
 
 /** A failure that names no message, though one may have caused it. It is that message's refusal if it turns out so. */
 export interface Suspicion extends Omit<Refusal, 'index'> {
-  /** `likely` and `possible` mean that nothing was stored. `remote` is for timeouts and the like. */
-  odds: 'likely' | 'possible' | 'remote';
+  /** `likely` and `possible` mean that nothing was stored. `unlikely` is for timeouts and the like. */
+  odds: 'likely' | 'possible' | 'unlikely';
 }
 
 /** The sink may or may not have stored the batch. Its `suspicion` is not safe to log. */

@@ -5,11 +5,11 @@ import { hasOrderingKey, sinksOf } from '../sinks/index.ts';
 import type { Log } from '../telemetry/log.ts';
 import { SOURCE_KINDS } from './index.ts';
 import type { SourceClient } from './kind.ts';
-import type { Source, Subscriber } from './source.ts';
+import type { PipelineInfo, Source } from './source.ts';
 
-type PipelinePlace = Pick<Subscriber, 'project' | 'pipeline'>;
+type PipelinePlace = Pick<PipelineInfo, 'project' | 'pipeline'>;
 
-export function subscriberOf(settings: PipelineConfig, place: PipelinePlace): Subscriber {
+export function pipelineInfoOf(settings: PipelineConfig, place: PipelinePlace): PipelineInfo {
   const sinks = sinksOf(settings).map(({ name, kind, config }) => ({
     name,
     destination: `${kind.key}:${config.project ?? place.project}.${kind.destination(config)}`,
@@ -38,7 +38,7 @@ export class SourceClients {
   open(pipeline: PipelineConfig, log: Log, place: PipelinePlace): Source {
     const chosen = this.#clients.find(({ key }) => pipeline[key]);
     if (!chosen) throw new Error('A pipeline needs a source.');
-    return chosen.client.source(pipeline[chosen.key], log, subscriberOf(pipeline, place));
+    return chosen.client.source(pipeline[chosen.key], log, pipelineInfoOf(pipeline, place));
   }
 
   /** Closes any consumer that is still open, and then the connections. Never rejects. */

@@ -3,12 +3,12 @@ import type { z } from 'zod';
 import type { Clock } from '../clock.ts';
 import type { Kind } from '../config/kind.ts';
 import type { Log } from '../telemetry/log.ts';
-import type { Source, Subscriber } from './source.ts';
+import type { PipelineInfo, Source } from './source.ts';
 
 /** Holds the connections that a process's pipelines of one kind share. */
 export interface SourceClient<Config> {
   /** Does not connect. */
-  source(config: Config, log: Log, subscriber: Subscriber): Source;
+  source(config: Config, log: Log, info: PipelineInfo): Source;
   /** Closes any consumer that is still open, and then the connections. Never rejects. */
   close(): Promise<void>;
 }

@@ -3,8 +3,8 @@
 import type { Finding } from '../config/findings.ts';
 import type { Message } from '../message.ts';
 import type { Account } from '../pipeline/budget.ts';
+import type { Committer, Journal, Place } from './checkpoint.ts';
 import type { ParkingPlace } from './parked.ts';
-import type { Cursor, Journal, Place } from './position.ts';
 import type { Envelope, Sender } from './sending.ts';
 
 /** Why a message is parked. It is stored with the message. */
@@ -19,7 +19,7 @@ export interface Parking {
   storedIn?: readonly string[];
 }
 
-/** A message that its queue has delivered, and still keeps. Its taker calls exactly one of `ack` and `park`, once. */
+/** A message that its queue has delivered, and still keeps. Its handler calls exactly one of `ack` and `park`, once. */
 export interface Delivery {
   readonly message: Message;
   /** Set on a replayed message: the sinks that lacked it when it was parked, and those that had it. */
@@ -29,7 +29,7 @@ export interface Delivery {
   readonly place?: Place | undefined;
   /** It was parked, and someone sent it on. */
   readonly replayed?: boolean | undefined;
-  /** Why no sink should be given it, as when the source could not read it. Its taker parks it. */
+  /** Why no sink should be given it, as when the source could not read it. Its handler parks it. */
   readonly fault?: Omit<Parking, 'sinks'> | undefined;
   /** The queue has taken the message back, and will deliver it again. It must be settled all the same. */
   readonly revoked?: boolean | undefined;
@@ -49,7 +49,7 @@ export interface ConsumerState {
   warning?: string | undefined;
   /** The source refuses writes, so that nothing can be parked. */
   blocked: boolean;
-  /** Deliveries given to the taker and not yet settled. */
+  /** Deliveries given to the handler and not yet settled. */
   held: number;
   /** The most that may be held. */
   window: number;
@@ -66,13 +66,13 @@ export interface Consumer {
   close(): Promise<void>;
 }
 
-export interface Taker {
+export interface DeliveryHandler {
   /** Never throws. */
   take(delivery: Delivery): void;
   /** Told of each message that the source parks by itself, because it cannot be made into a delivery. */
   parked(reason: string): void;
   /** A partition of a stream has been taken over. Rejects if it cannot be told how far the sink has come. */
-  follow(sink: string, journal: Journal): Promise<Cursor>;
+  follow(sink: string, journal: Journal): Promise<Committer>;
   /** A stream's retention deleted these offsets before they were read. */
   overtaken(partition: string, from: number, to: number): void;
   /** Why the pipeline is not writing, as a sentence. A sink that may only be refusing bad messages does not count. */
@@ -89,7 +89,7 @@ export interface Queue {
   readonly matches?: ((name: string) => boolean) | undefined;
   /** Further streams that are consumed with it. */
   readonly others?: readonly string[];
-  consume(taker: Taker): Consumer;
+  consume(handler: DeliveryHandler): Consumer;
 }
 
 /** All of a pipeline's queues, added up, retry queues included. Rates are messages a second. */
@@ -127,7 +127,7 @@ export interface CappedDepth extends Pick<Depth, 'ready' | 'unacknowledged' | 'a
 }
 
 /** What a source is told of the pipeline that reads it. */
-export interface Subscriber {
+export interface PipelineInfo {
   project: string;
   pipeline: string;
   /** Some sink needs the messages in their order. */

@@ -83,7 +83,7 @@ export const WORKER_METRICS: readonly WorkerMetric[] = [
       description: 'Messages that the transform dropped, since the previous report.',
     },
     help: 'Messages that the transform dropped',
-    count: (event) => event.type === 'filtered' && 1,
+    count: (event) => event.type === 'dropped' && 1,
   },
   {
     prometheus: 'overtaken_total',

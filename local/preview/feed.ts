@@ -5,7 +5,7 @@ import type { PipelineConfig } from '../../lib/config/schema.ts';
 import { contentId, type Message } from '../../lib/message.ts';
 import { matcher } from '../../lib/pipeline/routing-keys.ts';
 import { uniqueId } from '../../lib/sources/delivery-id.ts';
-import type { Consumer, Queue, Taker } from '../../lib/sources/source.ts';
+import type { Consumer, DeliveryHandler, Queue } from '../../lib/sources/source.ts';
 import type { MessageLine } from '../../lib/terminal/envelopes.ts';
 
 const WINDOW = 1000;
@@ -25,7 +25,7 @@ export class Feed implements Queue {
     this.#pump?.();
   }
 
-  consume({ take }: Taker): Consumer {
+  consume({ take }: DeliveryHandler): Consumer {
     const held = new Set<{ message: Message; done(): void }>();
     const pump = () => {
       while (this.#pump === pump && held.size < WINDOW) {

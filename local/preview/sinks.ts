@@ -127,7 +127,7 @@ function tablePreviewer(name: string, config: BigqueryConfig, table: Table): Pre
     };
     const refused = first && messages[first.index];
     if (!first || !refused) return stored.map((row, index) => toPreview(row, messages[index]));
-    if (!encoded.isExpendable(first.index)) {
+    if (!encoded.canRetryUntyped(first.index)) {
       return { kind: 'refused', refusals: [{ index: first.index, reason: 'invalid_row', detail: first.message }] };
     }
     refusedBefore.set(refused, first.message);

@@ -54,7 +54,7 @@ export function traced(parts: PipelineParts, settled: (trace: Trace) => void): P
 
   const watchQueue = (queue: Queue): Queue => ({
     ...queue,
-    consume: (taker) => queue.consume({ ...taker, take: (delivery) => taker.take(follow(delivery)) }),
+    consume: (handler) => queue.consume({ ...handler, take: (delivery) => handler.take(follow(delivery)) }),
   });
 
   function note(sink: string, messages: readonly Message[], { kind }: Outcome): void {
@@ -89,7 +89,7 @@ export function traced(parts: PipelineParts, settled: (trace: Trace) => void): P
     queues: parts.queues.map(watchQueue),
     sinks: parts.sinks.map((each) => ({ ...each, sink: watchSink(each.sink) })),
     emit(event) {
-      if (acked && event.type === 'filtered') acked.fate = 'dropped';
+      if (acked && event.type === 'dropped') acked.fate = 'dropped';
       if (acked && event.type === 'unwanted') acked.fate = 'unwanted';
       acked = undefined;
       parts.emit(event);

@@ -25,7 +25,7 @@ export function recordedLog() {
 }
 
 /** What a queue is consumed by, with a share of so many bytes. */
-export const taker = (take, bytes = 2 ** 27) => ({
+export const handler = (take, bytes = 2 ** 27) => ({
   take,
   parked() {},
   whyNotWriting() {},

@@ -30,7 +30,7 @@ export interface EncodedRows {
   /** Undefined if the table has no typed columns. */
   failed: FailedColumns | undefined;
   /** Whether this row has typed values that it could be stored without. */
-  isExpendable(index: number): boolean;
+  canRetryUntyped(index: number): boolean;
 }
 
 export type Encoded = EncodedRows | Extract<Outcome, { kind: 'refused' | 'split' }>;
@@ -110,7 +110,7 @@ export class BatchEncoder {
       trimmed: this.#trimmed,
       unexplained: this.#failed.size > 0 && !this.#layout.typed?.errors,
       failed: this.#layout.typed && this.#failed,
-      isExpendable: (index) => this.#rows[index]?.expendable ?? false,
+      canRetryUntyped: (index) => this.#rows[index]?.canRetryUntyped ?? false,
     };
   }
 
@@ -135,7 +135,7 @@ export class BatchEncoder {
     const typed = writeTyped(wire, layout.typed, message, room - row.bytes, this.#refusedBefore?.get(message));
     if ('reason' in typed) return typed;
     if (typed.failed) this.#failed.set(message, typed.failed);
-    row.expendable = typed.expendable;
+    row.canRetryUntyped = typed.canRetryUntyped;
     row.bytes += wire.length - row.end;
     row.end = wire.length;
     return row;

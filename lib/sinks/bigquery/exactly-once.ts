@@ -13,7 +13,7 @@ import type { Clock } from '../../clock.ts';
 import { MillraceError } from '../../errors.ts';
 import type { Message } from '../../message.ts';
 import { failedAttempt } from '../../pipeline/sink-writer.ts';
-import type { Cursor, Journal, Mark, Plan } from '../../sources/position.ts';
+import type { Committer, Journal, Offset, PendingAppend } from '../../sources/checkpoint.ts';
 import { ignore, unlessAborted } from '../../waiting.ts';
 import type { Outcome, Retry, WriteStreams } from '../sink.ts';
 
@@ -25,39 +25,39 @@ const PARKING_MS = 500;
 export interface Row {
   readonly message: Message;
   /** Just after the message that it was made from. */
-  readonly mark: Mark;
+  readonly mark: Offset;
 }
 
-export class ExactlyOnce implements Cursor {
+export class ExactlyOnce implements Committer {
   readonly #journal: Journal;
   readonly #streams: WriteStreams;
   readonly #clock: Clock;
   readonly #sink: string;
   /** Messages that will have no row. No plan may pass one until it is safely parked. */
-  readonly #parking = new Map<Mark, Promise<unknown>>();
-  #done: Mark;
+  readonly #parking = new Map<Offset, Promise<unknown>>();
+  #done: Offset;
   /** Its rows may or may not be stored. */
-  #doubt: Plan | undefined;
+  #doubt: PendingAppend | undefined;
   #open: { name: string; rows: number; usedAt: number } | undefined;
   #turn: Promise<unknown> = Promise.resolve();
 
   /** Finds out how far the last owner came. */
   static async takeOver(sink: string, journal: Journal, streams: WriteStreams, clock: Clock): Promise<ExactlyOnce> {
-    const cursor = new ExactlyOnce(sink, journal, streams, clock);
-    const failure = await cursor.#settleDoubt();
+    const committer = new ExactlyOnce(sink, journal, streams, clock);
+    const failure = await committer.#settleDoubt();
     if (failure) throw new MillraceError('sink_failed', `${failure.problem}. ${failure.fix ?? 'Trying again.'}`);
-    return cursor;
+    return committer;
   }
 
   private constructor(sink: string, journal: Journal, streams: WriteStreams, clock: Clock) {
-    const { plan, ...done } = journal.position;
+    const { plan, ...done } = journal.checkpoint;
     [this.#sink, this.#journal, this.#streams, this.#clock] = [sink, journal, streams, clock];
     [this.#done, this.#doubt] = [done, plan];
     journal.ended.addEventListener('abort', () => this.#leave());
   }
 
   /** `parked` never resolves unless the parked copy is confirmed. */
-  awaitParking(mark: Mark, parked: Promise<unknown>): void {
+  awaitParking(mark: Offset, parked: Promise<unknown>): void {
     this.#parking.set(
       mark,
       parked.then(() => this.#parking.delete(mark)),
@@ -65,7 +65,7 @@ export class ExactlyOnce implements Cursor {
   }
 
   /** Set while a message ahead of this one has yet to be parked. It resolves when the row can go, or never will. */
-  blocker({ next }: Mark): Promise<unknown> | undefined {
+  blocker({ next }: Offset): Promise<unknown> | undefined {
     const ahead = [...this.#parking].flatMap(([mark, parked]) => (mark.next < next ? parked : []));
     const { ended } = this.#journal;
     return ahead.length > 0 && !ended.aborted ? unlessAborted(ended, Promise.all(ahead)) : undefined;
@@ -82,11 +82,11 @@ export class ExactlyOnce implements Cursor {
     return this.#inTurn(() => this.#append(rows)).catch((error) => (ended.aborted ? undefined : Promise.reject(error)));
   }
 
-  advance(mark: Mark): Promise<void> {
+  advance(mark: Offset): Promise<void> {
     return this.#inTurn(async () => {
       if (this.#doubt) return;
       if (mark.next > this.#done.next) this.#done = mark;
-      const { next, plan } = this.#journal.position;
+      const { next, plan } = this.#journal.checkpoint;
       if (plan || next < this.#done.next) await this.#journal.save(this.#done);
     });
   }

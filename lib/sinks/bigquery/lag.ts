@@ -15,7 +15,7 @@ import { UnfitTable } from './unfit-table.ts';
 
 const NOT_YET = 'BigQuery did not take this new column yet.';
 
-export interface Lag {
+export interface PendingColumns {
   /** The paths of the columns that rows go without. */
   columns: string[];
   /** The layout that has them. */
@@ -24,7 +24,7 @@ export interface Lag {
 
 export interface Plan {
   layout: Layout;
-  lag?: Lag;
+  lag?: PendingColumns;
 }
 
 /** The fields that BigQuery says the table lacks, in lower case. Only the text names them. */
@@ -67,7 +67,7 @@ export function planAround(fields: readonly TableField[], unknown: ReadonlySet<s
 }
 
 /** The typed columns that lag, or that have a field which does. */
-const laggingTyped = ({ columns, whole }: Lag) =>
+const laggingTyped = ({ columns, whole }: PendingColumns) =>
   whole.typed?.columns.filter(({ name }) => columns.some((path) => path.split('.')[0] === name)) ?? [];
 
 /** Whether there is a value at this path, among these columns' cells. */
@@ -80,7 +80,7 @@ function hasValue(columns: readonly TypedColumn[], cells: Cell, [name, ...rest]:
 }
 
 /** A null for which the message has no value is right as it is, and gets no error. */
-function explainNulls(lag: Lag, message: Message): RowValues {
+function explainNulls(lag: PendingColumns, message: Message): RowValues {
   const { columns, whole } = lag;
   const typed = laggingTyped(lag);
   const values = new RowValues(typed, message);
@@ -93,13 +93,14 @@ function explainNulls(lag: Lag, message: Message): RowValues {
 }
 
 /** Then a row that has an error must wait, since it could not say so. */
-export const errorsLag = ({ columns }: Lag) => columns.some((path) => path.toLowerCase() === 'conversion_errors');
+export const errorsLag = ({ columns }: PendingColumns) =>
+  columns.some((path) => path.toLowerCase() === 'conversion_errors');
 
 /**
  * Whether the message has headers or bytes that only a lagging column would keep. Values from the body need no test
  * here: either the row has the body, or the encoder refuses a body that the other columns do not take whole.
  */
-export function needsLaggingColumn(layout: Layout, lag: Lag, message: Message): boolean {
+export function needsLaggingColumn(layout: Layout, lag: PendingColumns, message: Message): boolean {
   const { whole } = lag;
   const bytesLag = layout.payload && whole.payloadBytes && !layout.payloadBytes;
   if (bytesLag && payloadColumn(whole, message) === whole.payloadBytes) return true;

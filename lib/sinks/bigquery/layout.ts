@@ -89,8 +89,8 @@ export interface TypedLayout {
   /** The field number of the first. The others follow in order. */
   firstNumber: number;
   errors: Column | undefined;
-  /** `dropped` by the config, or `homeless` if the table has no column for it. */
-  body: 'kept' | 'dropped' | 'homeless';
+  /** `dropped` by the config, or `no-column` if the table has no column for it. */
+  body: 'kept' | 'dropped' | 'no-column';
   upsert: UpsertLayout | undefined;
   /** Whether filling a row takes the decoded body. */
   readsBody: boolean;
@@ -165,8 +165,8 @@ export function planLayout(
   }
   const [payload, payloadBytes] = [standard.get('source_payload'), standard.get('source_payload_bytes')];
   const keepsBody = !!(payload ?? payloadBytes);
-  const body = keepsBody ? 'kept' : dropsBody ? 'dropped' : 'homeless';
-  if (body === 'homeless' && columns.length === 0) {
+  const body = keepsBody ? 'kept' : dropsBody ? 'dropped' : 'no-column';
+  if (body === 'no-column' && columns.length === 0) {
     throw new UnfitTable("has no column for a message's body", 'Add a STRING column named source_payload.');
   }
   if (unfillable.length > 0) {
@@ -176,9 +176,9 @@ export function planLayout(
     );
   }
   if (dropsBody && columns.length === 0) warnings.push(ONLY_METADATA);
-  if (body === 'homeless')
+  if (body === 'no-column')
     warnings.push('source_payload is missing, so a message is parked unless the columns take all of it');
-  const readsBody = body === 'homeless' || columns.some(({ path }) => path.root !== 'headers');
+  const readsBody = body === 'no-column' || columns.some(({ path }) => path.root !== 'headers');
   const upsert = config.upsert && planUpsert(columns, config.upsert, standard.size + columns.length + 1);
   const typed: TypedLayout = {
     readsBody,

@@ -13,7 +13,7 @@ export interface Row {
   start: number;
   end: number;
   bytes: number;
-  expendable: boolean;
+  canRetryUntyped: boolean;
 }
 
 export function payloadColumn({ payload, payloadBytes }: Layout, { body, format }: Message): Column | undefined {
@@ -51,7 +51,7 @@ export function planRow(wire: Wire, layout: Layout, target: Column | undefined, 
   }
   const bodyBytes = target ? varintBytes(target.number * 8) + varintBytes(body.length) + body.length : 0;
   const bytes = bodyBytes + wire.length - start;
-  return { body, field: target?.number ?? 0, start, end: wire.length, bytes, expendable: false };
+  return { body, field: target?.number ?? 0, start, end: wire.length, bytes, canRetryUntyped: false };
 }
 
 function writeText(wire: Wire, { number, maxLength, blank }: Column, value: string | undefined): void {

@@ -9,12 +9,12 @@ import { type KnownTable, StreamExpired } from './connection.ts';
 import { Connections, SchemaUnread } from './connections.ts';
 import { BatchEncoder, encodePaced, encodeRows } from './encode.ts';
 import { ErrorCounts } from './error-counts.ts';
-import { errorsLag, extraFields, type Lag, needsLaggingColumn } from './lag.ts';
+import { errorsLag, extraFields, needsLaggingColumn, type PendingColumns } from './lag.ts';
 import type { Layout, RowConfig } from './layout.ts';
 import { UnfitTable } from './unfit-table.ts';
 import { NO_PRIMARY_KEY } from './upsert.ts';
 import type { AppendResponse } from './write-api.ts';
-import { CommittedStreams, type Way } from './write-streams.ts';
+import { type AppendTarget, CommittedStreams } from './write-streams.ts';
 
 interface Table extends RowConfig {
   project?: string | undefined;
@@ -45,8 +45,11 @@ export function createBigQuerySink(config: Table, context: SinkContext): Sink {
   const { name, project, timeoutMs, log, env, clock, slice } = context;
   const path = `projects/${project}/datasets/${dataset}/tables/${table}`;
   const options = clientOptions('BIGQUERY_STORAGE_EMULATOR_HOST', project, env);
-  const usualWay: Way = { stream: `${path}/streams/_default`, send: (...append) => connections.append(...append) };
-  const connections: Connections = new Connections(options, usualWay.stream, context, config);
+  const defaultStream: AppendTarget = {
+    stream: `${path}/streams/_default`,
+    send: (...append) => connections.append(...append),
+  };
+  const connections: Connections = new Connections(options, defaultStream.stream, context, config);
   const resource = `${dataset}.${table}`;
   const destination: Destination = {
     service: 'BigQuery',
@@ -69,7 +72,7 @@ export function createBigQuerySink(config: Table, context: SinkContext): Sink {
   /** The columns that accepted rows last went without. */
   let lagging = '';
 
-  function reportLag(lag: Lag | undefined): void {
+  function reportLag(lag: PendingColumns | undefined): void {
     const now = lag?.columns.join(', ') ?? '';
     if (now === lagging) return;
     if (now) log.warn(`BigQuery does not take ${now} in ${resource} yet. Rows have null there until it does.`);
@@ -77,7 +80,7 @@ export function createBigQuerySink(config: Table, context: SinkContext): Sink {
     lagging = now;
   }
 
-  const waitFor = (lag: Lag): Outcome => ({
+  const waitFor = (lag: PendingColumns): Outcome => ({
     kind: 'retry',
     problem: `BigQuery does not take ${lag.columns.join(', ')} in ${resource} yet, and some messages would lose data`,
     fix: 'It can take minutes to notice a new column. Trying again.',
@@ -106,7 +109,7 @@ export function createBigQuerySink(config: Table, context: SinkContext): Sink {
     return !(await connections.ready(expired)).layout.descriptor.equals(used.layout.descriptor);
   }
 
-  async function append(messages: readonly Message[], way: Way, expired: AbortSignal): Promise<Outcome> {
+  async function append(messages: readonly Message[], target: AppendTarget, expired: AbortSignal): Promise<Outcome> {
     const known = await connections.ready(expired);
     const { layout, lag, readAt } = known;
     // Judged before encoding, which can itself take longer than this.
@@ -114,34 +117,34 @@ export function createBigQuerySink(config: Table, context: SinkContext): Sink {
     for (const warning of layout.warnings) warnOnce(warning);
 
     if (lag && messages.some((message) => needsLaggingColumn(layout, lag, message))) return waitFor(lag);
-    let encoded = await encode(way.stream, layout, messages);
+    let encoded = await encode(target.stream, layout, messages);
     if (lag && encoded.kind === 'refused') {
       // Only what the table as it really is would refuse is parked.
-      encoded = await encode(way.stream, lag.whole, messages);
+      encoded = await encode(target.stream, lag.whole, messages);
       if (encoded.kind === 'rows') return waitFor(lag);
     }
     expired.throwIfAborted();
     if (encoded.kind === 'refused' && encoded.refusals.some(({ reason }) => FIXED_BY_SCHEMA.includes(reason))) {
       if (fresh) return encoded;
       connections.forgetSchema();
-      return append(messages, way, expired);
+      return append(messages, target, expired);
     }
     if (encoded.kind !== 'rows') return encoded;
     if (lag && encoded.unexplained && errorsLag(lag)) return waitFor(lag);
     // The connections may have ended, or the schema changed, while the batch was being encoded.
-    if ((await connections.ready(expired)) !== known) return append(messages, way, expired);
+    if ((await connections.ready(expired)) !== known) return append(messages, target, expired);
 
     errorCounts.sending(messages, encoded.failed);
     let response: AppendResponse;
     try {
-      response = await way.send(known, encoded.request, expired);
+      response = await target.send(known, encoded.request, expired);
     } catch (error) {
       if (upsert && NO_PRIMARY_KEY.test(statusOf(error).details)) return noPrimaryKey;
-      if (await replan(statusOf(error), known, expired)) return append(messages, way, expired);
+      if (await replan(statusOf(error), known, expired)) return append(messages, target, expired);
       throw error;
     }
     if (response.error && (await replan(readStatus(response.error), known, expired)))
-      return append(messages, way, expired);
+      return append(messages, target, expired);
     const keyless =
       upsert && [response.error, response.rowErrors?.[0]].some((each) => NO_PRIMARY_KEY.test(each?.message ?? ''));
     const outcome = keyless ? noPrimaryKey : classify(response, messages.length, destination);
@@ -160,21 +163,21 @@ export function createBigQuerySink(config: Table, context: SinkContext): Sink {
     const refusals: Refusal[] = [];
     for (const refusal of outcome.refusals) {
       const message = messages[refusal.index];
-      if (message && encoded.isExpendable(refusal.index)) refusedBefore.set(message, refusal.detail);
+      if (message && encoded.canRetryUntyped(refusal.index)) refusedBefore.set(message, refusal.detail);
       else refusals.push(refusal);
     }
-    return refusals.length > 0 ? { kind: 'refused', refusals } : append(messages, way, expired);
+    return refusals.length > 0 ? { kind: 'refused', refusals } : append(messages, target, expired);
   }
 
-  async function write(messages: readonly Message[], way: Way): Promise<Outcome> {
+  async function write(messages: readonly Message[], target: AppendTarget): Promise<Outcome> {
     try {
       return await clock.deadline(timeoutMs, (expired) =>
-        append(messages, way, expired).catch((error) => {
+        append(messages, target, expired).catch((error) => {
           if (!(error instanceof StreamExpired) || expired.aborted) throw error;
           // The end of an idle stream can cross with a request. Should the rows have landed, their ids or offset mark the copies.
           // The pool's other streams have been idle for as long, so they are not tried.
           connections.retire();
-          return append(messages, way, expired);
+          return append(messages, target, expired);
         }),
       );
     } catch (error) {
@@ -198,7 +201,7 @@ export function createBigQuerySink(config: Table, context: SinkContext): Sink {
     maxMessages: MAX_ROWS,
     deletes: !!upsert,
     readsValue,
-    write: (messages) => write(messages, usualWay),
+    write: (messages) => write(messages, defaultStream),
     countErrors: (stored) => errorCounts.count(stored),
     writeStreams,
     close: async () => void (await Promise.all([connections.close(), writeStreams?.close()])),

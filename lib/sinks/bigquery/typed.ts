@@ -15,13 +15,13 @@ import { headersJson } from './values.ts';
 const ERRORS_BYTES = 4096;
 const LOST = {
   dropped: 'With keep_body: false, this would be lost.',
-  homeless: 'The table has no source_payload column, so this would be lost.',
+  'no-column': 'The table has no source_payload column, so this would be lost.',
 };
 
 export type TypedResult =
   | Omit<Refusal, 'index'>
-  /** `expendable` if the row has values that it could be stored without. `failed` has the columns with errors. */
-  | { expendable: boolean; failed: ReadonlySet<string> | undefined };
+  /** `canRetryUntyped` if the row has values that it could be stored without. `failed` has the columns with errors. */
+  | { canRetryUntyped: boolean; failed: ReadonlySet<string> | undefined };
 
 /** Adds at most `room` bytes. `refusal` is what BigQuery said of this row before, when it had all its values. */
 export function writeTyped(
@@ -45,7 +45,7 @@ export function writeTyped(
 
   const end = wire.length + room;
   if (upsert) writeChange(wire, upsert, values, isDelete);
-  let expendable = false;
+  let canRetryUntyped = false;
   for (const [index, column] of columns.entries()) {
     const cell = values.cells[index];
     // An upsert replaces the whole row, so one that went without its values would blank the stored ones.
@@ -54,7 +54,7 @@ export function writeTyped(
     const start = wire.length;
     writeColumn(wire, firstNumber + index, column, cell);
     if (wire.length <= (needed ? end : end - ERRORS_BYTES)) {
-      expendable ||= !needed;
+      canRetryUntyped ||= !needed;
       continue;
     }
     if (needed) return { reason: 'too_large', detail: `The column ${column.name} pushes the row past 10 MB.` };
@@ -69,7 +69,7 @@ export function writeTyped(
     if (wire.length > end || (errorsColumn.maxLength > 0 && errors.length > errorsColumn.maxLength))
       wire.length = start;
   }
-  return { expendable, failed: isDelete ? undefined : values.failed };
+  return { canRetryUntyped, failed: isDelete ? undefined : values.failed };
 }
 
 function addErrors(values: RowValues, { errors, failed }: RowValues): void {

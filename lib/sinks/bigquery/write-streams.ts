@@ -14,7 +14,7 @@ import { extraFields } from './lag.ts';
 import { API, type AppendResponse, createWriteStream, finalizeWriteStream } from './write-api.ts';
 
 /** Where a batch goes, once it is encoded. */
-export interface Way {
+export interface AppendTarget {
   stream: string;
   send(table: KnownTable, request: CreateRequest, expired: AbortSignal): Promise<AppendResponse>;
 }
@@ -24,7 +24,7 @@ interface Parts extends Pick<SinkContext, 'clock' | 'timeoutMs'> {
   table: string;
   options: ClientOptions;
   destination: Destination;
-  write(messages: readonly Message[], way: Way): Promise<Outcome>;
+  write(messages: readonly Message[], target: AppendTarget): Promise<Outcome>;
 }
 
 /** Finalized, or expired after three days without traffic. */
@@ -67,7 +67,7 @@ export class CommittedStreams implements WriteStreams {
       state.closed = isClosed(status);
       return state.closed || namesRows || extraFields(status).length > 0;
     };
-    const send: Way['send'] = async (table, request, expired) => {
+    const send: AppendTarget['send'] = async (table, request, expired) => {
       const client = await this.#clients.get();
       expired.throwIfAborted();
       const connection = this.#connectionTo(stream, table, client);

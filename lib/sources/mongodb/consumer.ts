@@ -5,7 +5,7 @@ import type { Log } from '../../telemetry/log.ts';
 import { type Warn, warner } from '../../telemetry/warner.ts';
 import { unlessAborted } from '../../waiting.ts';
 import { PrefetchSizer } from '../prefetch-sizer.ts';
-import type { Consumer, ConsumerState, Taker } from '../source.ts';
+import type { Consumer, ConsumerState, DeliveryHandler } from '../source.ts';
 import { type Candidate, type Reserved, releaseMemory } from './choice.ts';
 import { Claimer } from './claimer.ts';
 import { Dispatcher } from './dispatcher.ts';
@@ -29,7 +29,7 @@ const SKIPPING_POLL_MS = 1000;
 export interface ConsumerParts {
   store: Store;
   queue: string;
-  taker: Taker;
+  handler: DeliveryHandler;
   watcher: InsertWatcher;
   heartbeat: Pick<WorkerHeartbeat, 'settled'>;
   log: Log;
@@ -59,13 +59,13 @@ export class MongoConsumer implements Consumer, Subscriber {
   #warned = false;
 
   constructor(parts: ConsumerParts) {
-    const { store, queue, taker, heartbeat } = parts;
+    const { store, queue, handler, heartbeat } = parts;
     this.queue = queue;
     this.store = store;
     this.#parts = parts;
     this.#warnOnce = warner(parts.log, store.clock);
     this.#claimer = new Claimer(store, queue);
-    this.#unclaimable = new Unclaimable(store, taker, (key, text) => this.#warn(key, text));
+    this.#unclaimable = new Unclaimable(store, handler, (key, text) => this.#warn(key, text));
     // The sizer keeps half of its cap free, since AMQP opens a new window beside the old one. Claims do not, so it gets
     // twice the cap, and `#size` applies the real one. It needs no limit on bytes, which are reserved before each claim.
     this.#window = new PrefetchSizer({ count: 2 * store.config.prefetch, bytes: Number.POSITIVE_INFINITY });
@@ -79,7 +79,7 @@ export class MongoConsumer implements Consumer, Subscriber {
     const { clock } = store;
     this.#wakeup = new Wakeup(clock, this.#stopped.signal);
     this.#dispatcher = new Dispatcher({
-      taker,
+      handler,
       leases: this.#leases,
       window: this.#window,
       wakeup: this.#wakeup,
@@ -138,7 +138,7 @@ export class MongoConsumer implements Consumer, Subscriber {
   /** Claims once, and waits until it is worth claiming again. */
   async #round(): Promise<void> {
     const { store } = this;
-    const { memory } = this.#parts.taker;
+    const { memory } = this.#parts.handler;
     const unclaimable = this.#unclaimable;
     if (this.#problem) {
       await store.prepare();
@@ -167,7 +167,7 @@ export class MongoConsumer implements Consumer, Subscriber {
 
   /** For a message that is larger than the queue's share of memory. Loans are granted in order, so it cannot starve. */
   async #claimWithLoan(candidate: Candidate): Promise<void> {
-    const loan = this.#parts.taker.memory.take(candidate.bytes);
+    const loan = this.#parts.handler.memory.take(candidate.bytes);
     const release = await unlessAborted(this.#stopped.signal, loan);
     if (release) await this.#claim([{ ...candidate, memory: [release] }]);
     else void loan.then((late) => late());
@@ -206,7 +206,7 @@ export class MongoConsumer implements Consumer, Subscriber {
 
   #hasRoomFor(count: number): boolean {
     if (this.#leases.count + count > this.#size) return false;
-    const release = this.#parts.taker.memory.tryTake(this.#neededBytes);
+    const release = this.#parts.handler.memory.tryTake(this.#neededBytes);
     release?.();
     return release !== undefined;
   }

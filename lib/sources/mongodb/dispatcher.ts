@@ -2,7 +2,7 @@
 import { setImmediate } from 'node:timers/promises';
 import type { Clock } from '../../clock.ts';
 import type { PrefetchSizer } from '../prefetch-sizer.ts';
-import type { Taker } from '../source.ts';
+import type { DeliveryHandler } from '../source.ts';
 import type { BsonDocument } from './bson-document.ts';
 import type { Candidate } from './choice.ts';
 import { ORDINARY } from './document.ts';
@@ -22,7 +22,7 @@ const nextSlice = () => (lastSlice = lastSlice.then(() => setImmediate()));
 const rank = ({ priority }: Candidate) => (typeof priority === 'number' ? priority : ORDINARY);
 
 interface Parts {
-  taker: Taker;
+  handler: DeliveryHandler;
   leases: LeaseSet;
   window: PrefetchSizer;
   wakeup: Wakeup;
@@ -67,7 +67,7 @@ export class Dispatcher {
    * difference, and says whether nothing more is needed.
    */
   #deliver(leased: Claimed, document: BsonDocument): () => boolean {
-    const { taker, leases, window, clock } = this.#parts;
+    const { handler, leases, window, clock } = this.#parts;
     const receivedAt = clock.now();
     const { note, message, bytes, sinks, storedIn, fault } = readDocument(document, receivedAt);
     let open = true;
@@ -79,7 +79,7 @@ export class Dispatcher {
       return true;
     };
     this.held++;
-    taker.take({
+    handler.take({
       message,
       sinks,
       storedIn,
@@ -90,7 +90,7 @@ export class Dispatcher {
     });
     return () => {
       if (!open || bytes <= leased.bytes) return true;
-      const release = taker.memory.tryTake(bytes - leased.bytes);
+      const release = handler.memory.tryTake(bytes - leased.bytes);
       if (release) leased.memory.push(release);
       return release !== undefined;
     };

@@ -73,8 +73,8 @@ export class MongoDb {
     return store.config.queue.map((queue) => ({
       name: queue,
       matches: isPattern(queue) ? matcher([queue]) : undefined,
-      consume: (taker) => {
-        const consumer = new MongoConsumer({ store, queue, taker, watcher, heartbeat, log });
+      consume: (handler) => {
+        const consumer = new MongoConsumer({ store, queue, handler, watcher, heartbeat, log });
         this.#consumers.push(consumer);
         heartbeat.start(missedBeat);
         consumer.start();

@@ -1,5 +1,5 @@
 // Documents that cannot be claimed. Each is parked without a lease if that is safe, and is otherwise skipped.
-import type { Taker } from '../source.ts';
+import type { DeliveryHandler } from '../source.ts';
 import type { Candidate } from './choice.ts';
 import { explain, isRefusal, VALIDATION_FAILED } from './driver.ts';
 import { jsonText } from './json.ts';
@@ -16,16 +16,16 @@ export class Unclaimable {
   /** How many were at the head of the queue when it was last read. */
   count = 0;
   readonly #store: Store;
-  readonly #taker: Taker;
+  readonly #handler: DeliveryHandler;
   readonly #warn: (key: string, text: string) => void;
   readonly #skipped = new Set<string>();
   #retryAt = 0;
   /** The validator, as JSON, if some document has been seen to pass it. */
   #passable: string | undefined;
 
-  constructor(store: Store, taker: Taker, warn: (key: string, text: string) => void) {
+  constructor(store: Store, handler: DeliveryHandler, warn: (key: string, text: string) => void) {
     this.#store = store;
-    this.#taker = taker;
+    this.#handler = handler;
     this.#warn = warn;
   }
 
@@ -58,10 +58,10 @@ export class Unclaimable {
 
   async #parkOversized(candidate: Candidate): Promise<void> {
     // The original and its copy are both fetched, to compare them.
-    const release = this.#taker.memory.tryTake(2 * candidate.bytes);
+    const release = this.#handler.memory.tryTake(2 * candidate.bytes);
     if (!release) return;
     try {
-      if (await parkOversized(this.#store, candidate)) this.#taker.parked('too_large');
+      if (await parkOversized(this.#store, candidate)) this.#handler.parked('too_large');
       this.count--;
     } catch (error) {
       this.#skip(candidate);
@@ -100,7 +100,7 @@ export class Unclaimable {
     else if (!(await areFew(store, invalid))) return;
     const errors: unknown[] = [];
     const move = async (candidate: Candidate) => {
-      if (await parkInvalid(store, candidate, validator)) this.#taker.parked('invalid_document');
+      if (await parkInvalid(store, candidate, validator)) this.#handler.parked('invalid_document');
       gone(candidate);
     };
     while (invalid.length > 0 && errors.every(isRefusal)) {

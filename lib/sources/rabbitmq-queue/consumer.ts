@@ -20,7 +20,7 @@ import { codeOf, describe } from '../../errors.ts';
 import type { Log } from '../../telemetry/log.ts';
 import { type Warn, warner } from '../../telemetry/warner.ts';
 import { queueDeliveryId } from '../delivery-id.ts';
-import type { Consumer, ConsumerState, Taker } from '../source.ts';
+import type { Consumer, ConsumerState, DeliveryHandler } from '../source.ts';
 import { DeliveryLimit } from './delivery-limit.ts';
 import { priorityWatch } from './order.ts';
 import { prepare, prepareRetry } from './prepare.ts';
@@ -43,7 +43,7 @@ export class RabbitConsumer implements Consumer {
   readonly #clock: Clock;
   readonly #config: RabbitmqConfig;
   readonly #log: Log;
-  readonly #taker: Taker;
+  readonly #handler: DeliveryHandler;
   readonly #main: Subscription;
   readonly #retry: Subscription;
   readonly #parking: ParkingQueue;
@@ -61,21 +61,21 @@ export class RabbitConsumer implements Consumer {
   #retryWarning: string | undefined;
   #closing: Promise<void> | undefined;
 
-  constructor(queue: string, config: RabbitmqConfig, connections: ConnectionPair, log: Log, taker: Taker) {
-    const { memory } = taker;
+  constructor(queue: string, config: RabbitmqConfig, connections: ConnectionPair, log: Log, handler: DeliveryHandler) {
+    const { memory } = handler;
     this.#queue = queue;
     this.#connections = connections;
     this.#clock = connections.consuming.clock;
     this.#config = config;
     this.#log = log;
     this.#warnOnce = warner(log, this.#clock);
-    this.#taker = taker;
+    this.#handler = handler;
     const retry = topology.retryQueue(queue);
     const retryPrefetch = Math.max(1, Math.floor(config.prefetch / 10));
     this.#window = config.prefetch + retryPrefetch;
 
     this.#parking = new ParkingQueue(connections.publishing, queue, config, this.#warn);
-    this.#limit = new DeliveryLimit(queue, config, connections, taker, this.#warn);
+    this.#limit = new DeliveryLimit(queue, config, connections, handler, this.#warn);
     this.#main = new Subscription({
       connection: connections.consuming,
       queue,
@@ -156,7 +156,7 @@ export class RabbitConsumer implements Consumer {
     const refusal = !this.#main.problem && (await this.#limit.whyNotContinue());
     if (refusal) await this.#main.pause(refusal);
     // Not when the alarm ends, since each start takes another window, which a failing sink has no use for.
-    else if (this.#main.isPaused && !this.#taker.whyNotWriting()) await this.#main.resume();
+    else if (this.#main.isPaused && !this.#handler.whyNotWriting()) await this.#main.resume();
     this.#reviewing = false;
   }
 
@@ -220,7 +220,7 @@ export class RabbitConsumer implements Consumer {
     if (!context.copies) delivery.onRelease = this.#limit.keep(deliveriesOf(raw));
     context.subscription.hold();
     try {
-      this.#taker.take(delivery);
+      this.#handler.take(delivery);
     } catch (error) {
       // With the channel ended, the ack only stops the count of what is held from waiting for this one.
       from.channel.end(`A delivery could not be handled (${describe(error)}).`);

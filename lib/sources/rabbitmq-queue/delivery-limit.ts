@@ -16,7 +16,7 @@ import { PolicyGuard } from '../../amqp/policy-guard.ts';
 import { whyNotWritable } from '../../amqp/publish-probe.ts';
 import { retryQueue } from '../../amqp/topology.ts';
 import type { Warn } from '../../telemetry/warner.ts';
-import type { Taker } from '../source.ts';
+import type { DeliveryHandler } from '../source.ts';
 import { LimitMark } from './limit-mark.ts';
 
 const MOVE_AFTER_DELIVERIES = 5;
@@ -31,11 +31,17 @@ export class DeliveryLimit {
   mayMove = true;
   readonly #queue: string;
   readonly #connections: ConnectionPair;
-  readonly #taker: Taker;
+  readonly #handler: DeliveryHandler;
   /** Held messages that are past half the limit. */
   #endangered = 0;
 
-  constructor(queue: string, config: RabbitmqConfig, connections: ConnectionPair, taker: Taker, warn: Warn) {
+  constructor(
+    queue: string,
+    config: RabbitmqConfig,
+    connections: ConnectionPair,
+    handler: DeliveryHandler,
+    warn: Warn,
+  ) {
     const [retry, { clock }] = [retryQueue(queue), connections.publishing];
     const kept = (code: unknown, problem: string) =>
       warn(`move ${code}`, `Cannot move messages to ${retry}, out of reach of any delivery limit. ${problem}`);
@@ -44,7 +50,7 @@ export class DeliveryLimit {
     this.mark = new LimitMark(connections.consuming, queue, warn);
     this.#queue = queue;
     this.#connections = connections;
-    this.#taker = taker;
+    this.#handler = handler;
   }
 
   get #half(): number {
@@ -63,13 +69,13 @@ export class DeliveryLimit {
     if (!unmovable) return void this.mark.set(false);
     const unwritable = (await this.mark.isThere())
       ? `Earlier workers could not write some of them. If the limit has been lifted since, delete the exchange ${this.mark.name}.`
-      : await this.#taker.probeSinks();
+      : await this.#handler.probeSinks();
     return unwritable === undefined ? undefined : this.#refusal(unwritable, unmovable);
   }
 
   /** Why consuming should not go on. It asks the broker nothing while the sinks are healthy. */
   async whyNotContinue(): Promise<BrokerError | undefined> {
-    const unwritable = this.limit !== undefined && this.#taker.whyNotWriting();
+    const unwritable = this.limit !== undefined && this.#handler.whyNotWriting();
     const unmovable = unwritable && (await this.#whyNotMove());
     return unwritable && unmovable ? this.#refusal(unwritable, unmovable) : undefined;
   }

@@ -8,7 +8,7 @@ import { systemClock } from '../../clock.ts';
 import { shared } from '../../shared.ts';
 import type { Log } from '../../telemetry/log.ts';
 import { streamSource } from '../rabbitmq-stream/index.ts';
-import type { Consumer, Queue, Source, Subscriber } from '../source.ts';
+import type { Consumer, PipelineInfo, Queue, Source } from '../source.ts';
 import { RabbitConsumer } from './consumer.ts';
 import type { DepthReader } from './measure.ts';
 
@@ -23,15 +23,15 @@ export class RabbitMq {
     this.#clock = clock;
   }
 
-  source(written: RabbitmqConfig, log: Log, subscriber: Subscriber): Source {
-    const config = { ...written, ordered: subscriber.ordered };
+  source(written: RabbitmqConfig, log: Log, info: PipelineInfo): Source {
+    const config = { ...written, ordered: info.ordered };
     const connections = this.#connectionsFor(config);
     if (config.queue.length === 0)
-      return streamSource(config, subscriber, connections, log, (consumer) => this.#consumers.push(consumer));
+      return streamSource(config, info, connections, log, (consumer) => this.#consumers.push(consumer));
     return {
       queues: this.queues(config, log).map(({ name, consume }) => ({
         name,
-        consume: (taker) => consume(parkingMisrouted(taker, [name], subscriber)),
+        consume: (handler) => consume(parkingMisrouted(handler, [name], info)),
       })),
       measure: async () => {
         this.#depths ??= import('./measure.ts').then(({ DepthReader }) => new DepthReader(this.#clock));
@@ -53,8 +53,8 @@ export class RabbitMq {
   queues(config: RabbitmqConfig, log: Log): Queue[] {
     return config.queue.map((name) => ({
       name,
-      consume: (taker) => {
-        const consumer = new RabbitConsumer(name, config, this.#connectionsFor(config), log, taker);
+      consume: (handler) => {
+        const consumer = new RabbitConsumer(name, config, this.#connectionsFor(config), log, handler);
         this.#consumers.push(consumer);
         consumer.start();
         return consumer;

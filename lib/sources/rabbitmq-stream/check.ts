@@ -11,14 +11,14 @@ import { checkAlarms, settingsOf } from '../rabbitmq-queue/check/index.ts';
 import { checkNeeds, type Need } from '../rabbitmq-queue/check/permissions.ts';
 import { checkExchange, checkMigrations, probeCompanions } from '../rabbitmq-queue/check/queue-status.ts';
 import { reachBroker, reachManagement } from '../rabbitmq-queue/check/reach.ts';
-import type { Subscriber } from '../source.ts';
+import type { PipelineInfo } from '../source.ts';
 import { companionOf, journalOf, ownerQueue, workersQueue } from './names.ts';
 import { partitionsOf } from './partitions.ts';
 import { losses, survey } from './survey.ts';
 
 const DEADLINE_MS = 10_000;
 
-export async function checkStreams(config: RabbitmqConfig, subscriber: Subscriber, clock: Clock): Promise<Finding[]> {
+export async function checkStreams(config: RabbitmqConfig, info: PipelineInfo, clock: Clock): Promise<Finding[]> {
   const [broker, management] = await Promise.all([
     reachBroker(config, clock),
     config.management_url && reachManagement(config, clock),
@@ -30,12 +30,12 @@ export async function checkStreams(config: RabbitmqConfig, subscriber: Subscribe
   const connection = new SharedConnection({ urls: broker.urls, tls: config.tls, first: 0 }, 'consuming', clock);
   try {
     const partitions = await clock.deadline(DEADLINE_MS, () => partitionsOf(connection, config));
-    const companions = streamsOf(config).map((stream) => companionOf(stream, subscriber));
+    const companions = streamsOf(config).map((stream) => companionOf(stream, info));
     const more = await Promise.all([
       management?.api ? checkAlarms(management.api) : [],
       ...config.bind.map(({ exchange }) => checkExchange(connection, exchange)),
-      checkNeeds(url, config, needsOf(config, subscriber, partitions), management?.api),
-      ...partitions.map((partition) => checkPartition(connection, config, subscriber, partition)),
+      checkNeeds(url, config, needsOf(config, info, partitions), management?.api),
+      ...partitions.map((partition) => checkPartition(connection, config, info, partition)),
       ...companions
         .flatMap((name) => probeCompanions(connection, name))
         .map(async (probed) => {
@@ -58,14 +58,14 @@ const failure = (subject: string, error: unknown) =>
     ? about(subject).error(error.problem, error.fix)
     : about(subject).error(`${brokerSays(error)}.`);
 
-function needsOf(config: RabbitmqConfig, subscriber: Subscriber, partitions: string[]): Need[] {
+function needsOf(config: RabbitmqConfig, info: PipelineInfo, partitions: string[]): Need[] {
   const streams = streamsOf(config);
   const own = [
-    workersQueue(streams[0] ?? '', subscriber),
-    ...streams.flatMap((stream) => [parkedQueue, retryQueue].map((name) => name(companionOf(stream, subscriber)))),
+    workersQueue(streams[0] ?? '', info),
+    ...streams.flatMap((stream) => [parkedQueue, retryQueue].map((name) => name(companionOf(stream, info)))),
     ...partitions.flatMap((partition) => [
-      ownerQueue(partition, subscriber),
-      ...subscriber.sinks.map(({ destination }) => journalOf(partition, destination)),
+      ownerQueue(partition, info),
+      ...info.sinks.map(({ destination }) => journalOf(partition, destination)),
     ]),
   ];
   return [
@@ -78,7 +78,7 @@ function needsOf(config: RabbitmqConfig, subscriber: Subscriber, partitions: str
 async function checkPartition(
   connection: SharedConnection,
   config: RabbitmqConfig,
-  { sinks }: Subscriber,
+  { sinks }: PipelineInfo,
   partition: string,
 ): Promise<Finding[]> {
   const subject = `stream ${partition}`;

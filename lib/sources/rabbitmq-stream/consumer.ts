@@ -14,10 +14,10 @@ import type { Clock } from '../../clock.ts';
 import { codeOf } from '../../errors.ts';
 import { type Log, throttle } from '../../telemetry/log.ts';
 import { prepareRetry } from '../rabbitmq-queue/prepare.ts';
-import type { Consumer, ConsumerState, Subscriber, Taker } from '../source.ts';
+import type { Consumer, ConsumerState, DeliveryHandler, PipelineInfo } from '../source.ts';
 import { companionOf, ownerQueue, workersQueue } from './names.ts';
+import { Membership, PartitionClaim } from './partition-claim.ts';
 import { partitionsOf } from './partitions.ts';
-import { Presence, Tenure } from './tenure.ts';
 
 const BALANCE_MS = 1000;
 const DISCOVER_MS = 30_000;
@@ -29,31 +29,37 @@ const NEEDS_A_PERSON: unknown[] = ['journal_lost', 'position_unknown', 'stream_r
 
 export class StreamConsumer implements Consumer {
   readonly #config: RabbitmqConfig;
-  readonly #subscriber: Subscriber;
+  readonly #info: PipelineInfo;
   readonly #connections: ConnectionPair;
   readonly #clock: Clock;
   readonly #log: Log;
   readonly #mayLog: (key: string) => boolean;
-  readonly #taker: Taker;
+  readonly #handler: DeliveryHandler;
   /** By the stream or super stream that the config names. */
   readonly #companions = new Map<string, { parked: CopyPublisher; retry: Subscription }>();
-  readonly #tenures = new Map<string, Tenure>();
+  readonly #claims = new Map<string, PartitionClaim>();
   readonly #stopped = new AbortController();
   #problem: string | undefined = 'Connecting to RabbitMQ.';
-  #workers: Presence | undefined;
+  #workers: Membership | undefined;
   #closing: Promise<void> | undefined;
 
-  constructor(config: RabbitmqConfig, subscriber: Subscriber, connections: ConnectionPair, log: Log, taker: Taker) {
+  constructor(
+    config: RabbitmqConfig,
+    info: PipelineInfo,
+    connections: ConnectionPair,
+    log: Log,
+    handler: DeliveryHandler,
+  ) {
     this.#config = config;
-    this.#subscriber = subscriber;
+    this.#info = info;
     this.#connections = connections;
     this.#clock = connections.consuming.clock;
     this.#log = log;
     this.#mayLog = throttle(30_000, this.#clock);
-    this.#taker = { ...taker, memory: taker.memory.part(1 - RETRY_SHARE) };
+    this.#handler = { ...handler, memory: handler.memory.part(1 - RETRY_SHARE) };
     const streams = streamsOf(config);
     for (const stream of streams) {
-      const name = companionOf(stream, subscriber);
+      const name = companionOf(stream, info);
       const retryName = topology.retryQueue(name);
       const parking = new ParkingQueue(connections.publishing, name, config, (...fault) => this.#failed(...fault));
       const parked = parking.publisher;
@@ -61,14 +67,14 @@ export class StreamConsumer implements Consumer {
         connection: connections.consuming,
         queue: retryName,
         maxPrefetch: Math.ceil(config.prefetch / 10),
-        memory: taker.memory.part(RETRY_SHARE / streams.length),
+        memory: handler.memory.part(RETRY_SHARE / streams.length),
         mayRequeue: () => true,
         prepare: () => prepareRetry(connections.consuming, retryName, config, { create: true }).then(() => 'competing'),
         receive: (raw, from) => {
           if (this.#closing || from.channel.ended.aborted) return from.release(raw.fields.deliveryTag);
           if (parking.takesBack(raw, from)) return;
           retry.hold();
-          taker.take(new RabbitDelivery(raw, from, { queue: stream, copies: true, subscription: retry, parked }));
+          handler.take(new RabbitDelivery(raw, from, { queue: stream, copies: true, subscription: retry, parked }));
         },
         started() {},
         failed: (code, problem) =>
@@ -91,7 +97,7 @@ export class StreamConsumer implements Consumer {
   }
 
   get #readers() {
-    return [...this.#tenures.values()].flatMap(({ ownership }) => ownership?.readers ?? []);
+    return [...this.#claims.values()].flatMap(({ session }) => session?.readers ?? []);
   }
 
   get #retries(): Subscription[] {
@@ -99,7 +105,7 @@ export class StreamConsumer implements Consumer {
   }
 
   state(): ConsumerState {
-    const problem = this.#problem ?? [...this.#tenures.values()].find((tenure) => tenure.problem)?.problem;
+    const problem = this.#problem ?? [...this.#claims.values()].find((claim) => claim.problem)?.problem;
     return {
       problem: this.#stopped.signal.aborted ? 'Stopped.' : problem,
       blocked: this.#connections.publishing.block !== undefined,
@@ -114,7 +120,7 @@ export class StreamConsumer implements Consumer {
 
   async stop(): Promise<void> {
     this.#stopped.abort();
-    for (const tenure of this.#tenures.values()) void tenure.stop();
+    for (const claim of this.#claims.values()) void claim.stop();
     await this.#clock.within(BALANCE_MS, Promise.all(this.#retries.map((retry) => retry.cancel())));
   }
 
@@ -122,7 +128,7 @@ export class StreamConsumer implements Consumer {
     this.#closing ??= (async () => {
       void this.stop();
       void this.#workers?.close();
-      await Promise.all([...this.#tenures.values(), ...this.#retries].map((each) => each.close()));
+      await Promise.all([...this.#claims.values(), ...this.#retries].map((each) => each.close()));
       for (const { parked } of this.#companions.values()) parked.close();
     })();
     return this.#closing;
@@ -130,12 +136,12 @@ export class StreamConsumer implements Consumer {
 
   async #takePart(): Promise<void> {
     const [{ consuming }, { signal }] = [this.#connections, this.#stopped];
-    const queue = workersQueue(streamsOf(this.#config)[0] ?? '', this.#subscriber);
+    const queue = workersQueue(streamsOf(this.#config)[0] ?? '', this.#info);
     // First, so that a mistyped name creates nothing.
     let partitions = await this.#discover();
     await topology.ensure(consuming, queue);
     for (const { parked } of this.#companions.values()) void parked.warm();
-    const workers = await Presence.open(consuming, queue);
+    const workers = await Membership.open(consuming, queue);
     this.#workers = workers;
     try {
       for (const retry of this.#retries) retry.start();
@@ -163,7 +169,7 @@ export class StreamConsumer implements Consumer {
     for (const partition of partitions) {
       await topology.ensureSource(consuming, partition, this.#config);
       await topology.applyBindings(consuming, partition, this.#config.bind);
-      await topology.ensure(consuming, ownerQueue(partition, this.#subscriber));
+      await topology.ensure(consuming, ownerQueue(partition, this.#info));
     }
     return partitions;
   }
@@ -171,55 +177,55 @@ export class StreamConsumer implements Consumer {
   async #balance(partitions: string[], share: number): Promise<void> {
     const { consuming } = this.#connections;
     let kept = 0;
-    for (const [partition, tenure] of this.#tenures) {
-      if (tenure.leaving) continue;
+    for (const [partition, claim] of this.#claims) {
+      if (claim.leaving) continue;
       // Two workers may have found it free at the same moment.
-      const alone = !tenure.presence.ended && (await tenure.presence.count().catch(() => 0)) <= 1;
+      const alone = !claim.membership.ended && (await claim.membership.count().catch(() => 0)) <= 1;
       if (alone && kept < share) kept++;
-      else void this.#letGo(partition, tenure);
+      else void this.#letGo(partition, claim);
     }
     // From a random place, so that workers that start together do not all reach for the same one.
     const first = Math.floor(Math.random() * partitions.length);
     for (const partition of [...partitions.slice(first), ...partitions.slice(0, first)]) {
-      if (kept >= share || this.#tenures.has(partition)) continue;
-      const queue = ownerQueue(partition, this.#subscriber);
+      if (kept >= share || this.#claims.has(partition)) continue;
+      const queue = ownerQueue(partition, this.#info);
       if ((await consuming.withChannel((channel) => channel.checkQueue(queue))).consumerCount > 0) continue;
-      const presence = await Presence.open(consuming, queue);
-      if ((await presence.count()) > 1 || this.#stopped.signal.aborted) await presence.close();
+      const membership = await Membership.open(consuming, queue);
+      if ((await membership.count()) > 1 || this.#stopped.signal.aborted) await membership.close();
       else {
-        this.#take(partition, presence);
+        this.#take(partition, membership);
         kept++;
       }
     }
   }
 
-  #take(partition: string, presence: Presence): void {
+  #take(partition: string, membership: Membership): void {
     const companions = this.#companions.get(this.#config.super_stream ?? partition);
     if (!companions) return;
-    const tenure = new Tenure(presence, {
+    const claim = new PartitionClaim(membership, {
       connections: this.#connections,
       config: this.#config,
-      subscriber: this.#subscriber,
+      info: this.#info,
       partition,
-      taker: this.#taker,
+      handler: this.#handler,
       parked: companions.parked,
       readers: () => this.#readers.length,
-      warn: (text) => this.#log.warn(`${this.#subscriber.pipeline}: ${text}`),
+      warn: (text) => this.#log.warn(`${this.#info.pipeline}: ${text}`),
     });
-    this.#tenures.set(partition, tenure);
-    tenure.start((code, problem) => this.#failed(code, problem, partition));
+    this.#claims.set(partition, claim);
+    claim.start((code, problem) => this.#failed(code, problem, partition));
   }
 
-  async #letGo(partition: string, tenure: Tenure): Promise<void> {
-    const settled = tenure.stop();
+  async #letGo(partition: string, claim: PartitionClaim): Promise<void> {
+    const settled = claim.stop();
     await this.#clock.within(HANDOVER_MS, settled);
-    await tenure.close();
+    await claim.close();
     await settled;
-    this.#tenures.delete(partition);
+    this.#claims.delete(partition);
   }
 
   #failed(code: unknown, problem: string, partition = ''): void {
     if (this.#closing || !this.#mayLog(`${partition} ${code}`)) return;
-    this.#log[NEEDS_A_PERSON.includes(code) ? 'error' : 'warn'](`${this.#subscriber.pipeline}: ${problem}`);
+    this.#log[NEEDS_A_PERSON.includes(code) ? 'error' : 'warn'](`${this.#info.pipeline}: ${problem}`);
   }
 }

@@ -1,7 +1,7 @@
 // What stops a partition until a person says where to go on.
 import type { SharedConnection } from '../../amqp/connection.ts';
 import { BrokerError } from '../../amqp/errors.ts';
-import type { Mark } from '../position.ts';
+import type { Offset } from '../checkpoint.ts';
 import { digestOf, endOf, firstFrom, offsetOf } from './peek.ts';
 
 export const recreated = (partition: string, sink: string) =>
@@ -22,7 +22,7 @@ export const journalLost = (partition: string, sink: string) =>
 export async function isRecreated(
   connection: SharedConnection,
   partition: string,
-  { next, digest }: Mark,
+  { next, digest }: Offset,
 ): Promise<boolean> {
   if (next === 0) return false;
   if (next > (await endOf(connection, partition))) return true;

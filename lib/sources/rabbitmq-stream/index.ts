@@ -6,7 +6,7 @@ import { parkingMisrouted } from '../../amqp/queue-as-key.ts';
 import { parkedQueue } from '../../amqp/topology.ts';
 import type { Log } from '../../telemetry/log.ts';
 import type { Envelope, Sender } from '../sending.ts';
-import type { Consumer, Source, Subscriber } from '../source.ts';
+import type { Consumer, PipelineInfo, Source } from '../source.ts';
 import { StreamConsumer } from './consumer.ts';
 import type { LagReader } from './measure.ts';
 import { companionOf } from './names.ts';
@@ -14,7 +14,7 @@ import { partitionsOf } from './partitions.ts';
 
 export function streamSource(
   config: RabbitmqConfig,
-  subscriber: Subscriber,
+  info: PipelineInfo,
   connections: ConnectionPair,
   log: Log,
   opened: (consumer: Consumer) => void,
@@ -28,14 +28,8 @@ export function streamSource(
       {
         name: streams[0] ?? '',
         others: streams.slice(1),
-        consume(taker) {
-          const consumer = new StreamConsumer(
-            config,
-            subscriber,
-            connections,
-            log,
-            parkingMisrouted(taker, streams, subscriber),
-          );
+        consume(handler) {
+          const consumer = new StreamConsumer(config, info, connections, log, parkingMisrouted(handler, streams, info));
           opened(consumer);
           consumer.start();
           return consumer;
@@ -43,14 +37,14 @@ export function streamSource(
       },
     ],
     async measure() {
-      lag ??= import('./measure.ts').then(({ LagReader }) => new LagReader(config, subscriber, clock));
+      lag ??= import('./measure.ts').then(({ LagReader }) => new LagReader(config, info, clock));
       return (await lag).measure();
     },
-    check: async () => (await import('./check.ts')).checkStreams(config, subscriber, clock),
+    check: async () => (await import('./check.ts')).checkStreams(config, info, clock),
     sender: (envelope) => openStreamSender(connections, config, envelope),
     parkingPlaces: () =>
       streams
-        .map((stream) => companionOf(stream, subscriber))
+        .map((stream) => companionOf(stream, info))
         .map((name) => ({
           name: parkedQueue(name),
           scan: async (scan) => (await import('../../amqp/parked/scan.ts')).scanParked(connections, config, name, scan),

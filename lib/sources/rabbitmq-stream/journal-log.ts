@@ -7,7 +7,7 @@ import { randomUUID } from 'node:crypto';
 import { z } from 'zod';
 import { MillraceError } from '../../errors.ts';
 import { ignore, unlessAborted } from '../../waiting.ts';
-import type { Journal, Position } from '../position.ts';
+import type { Checkpoint, Journal } from '../checkpoint.ts';
 
 const count = z.int().min(0);
 const mark = z.object({ next: count, digest: count.optional() });
@@ -41,7 +41,7 @@ export class JournalLog implements Journal {
     this.#over = over;
   }
 
-  get position(): Position {
+  get checkpoint(): Checkpoint {
     return this.#latest?.position ?? { next: 0 };
   }
 
@@ -66,7 +66,7 @@ export class JournalLog implements Journal {
   }
 
   /** Becomes the owner, at the position that `choose` makes of the last one. */
-  async takeOver(choose: (position: Position | undefined) => Position | Promise<Position>): Promise<void> {
+  async takeOver(choose: (position: Checkpoint | undefined) => Checkpoint | Promise<Checkpoint>): Promise<void> {
     await this.#write({ number: 0 });
     for (;;) {
       const seen = this.#latest;
@@ -74,16 +74,16 @@ export class JournalLog implements Journal {
     }
   }
 
-  save(position: Position): Promise<void> {
+  save(position: Checkpoint): Promise<void> {
     return this.#saveInTurn(() => position);
   }
 
   /** Those who only read look at the log's end, so an entry that does not count is not left there. */
   async tidy(): Promise<void> {
-    if (this.#untidy) await this.#saveInTurn(() => this.position);
+    if (this.#untidy) await this.#saveInTurn(() => this.checkpoint);
   }
 
-  #saveInTurn(position: () => Position): Promise<void> {
+  #saveInTurn(position: () => Checkpoint): Promise<void> {
     const saved = this.#turn.then(async () => {
       if (!(await this.#write({ number: (this.#latest?.number ?? 0) + 1, position: position() })))
         throw this.ended.reason;

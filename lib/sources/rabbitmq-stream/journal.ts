@@ -5,7 +5,7 @@ import { BrokerError, brokerSays, isMissingQueue, NOT_FOUND } from '../../amqp/e
 import { ensure } from '../../amqp/topology.ts';
 import { codeOf } from '../../errors.ts';
 import { ignore } from '../../waiting.ts';
-import type { Position } from '../position.ts';
+import type { Checkpoint } from '../checkpoint.ts';
 import { type Entry, JournalLog, parseEntry } from './journal-log.ts';
 import { consumeFrom, endOf, readRange, SILENCE_MS } from './peek.ts';
 
@@ -80,7 +80,7 @@ export function wasUsed(connection: SharedConnection, name: string): Promise<boo
 }
 
 /** Changes nothing. Undefined if the sink has not started. */
-export async function readPosition(connection: SharedConnection, name: string): Promise<Position | undefined> {
+export async function readCheckpoint(connection: SharedConnection, name: string): Promise<Checkpoint | undefined> {
   let latest: Entry | undefined;
   function see({ content }: ConsumeMessage): void {
     const entry = parseEntry(content.toString());

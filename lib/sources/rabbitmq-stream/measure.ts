@@ -6,7 +6,7 @@ import { SharedConnection } from '../../amqp/connection.ts';
 import { brokerSays, isMissingQueue } from '../../amqp/errors.ts';
 import { createsSource, exists, parkedQueue, retryQueue } from '../../amqp/topology.ts';
 import type { Clock } from '../../clock.ts';
-import type { Depth, Subscriber } from '../source.ts';
+import type { Depth, PipelineInfo } from '../source.ts';
 import { timestampMs } from '../timestamps.ts';
 import { companionOf, workersQueue } from './names.ts';
 import { partitionsOf } from './partitions.ts';
@@ -23,13 +23,13 @@ const sum = (values: number[]) => values.reduce((total, value) => total + value,
 
 export class LagReader {
   readonly #config: RabbitmqConfig;
-  readonly #subscriber: Subscriber;
+  readonly #info: PipelineInfo;
   readonly #clock: Clock;
   #before: { time: number; end: number; done: number; partitions: number } | undefined;
 
-  constructor(config: RabbitmqConfig, subscriber: Subscriber, clock: Clock) {
+  constructor(config: RabbitmqConfig, info: PipelineInfo, clock: Clock) {
     this.#config = config;
-    this.#subscriber = subscriber;
+    this.#info = info;
     this.#clock = clock;
   }
 
@@ -49,13 +49,13 @@ export class LagReader {
   }
 
   async #read(connection: SharedConnection): Promise<Depth | 'not-declared'> {
-    const [config, subscriber] = [this.#config, this.#subscriber];
+    const [config, info] = [this.#config, this.#info];
     const count = async (queue: string) =>
       (await exists(connection, queue))
         ? connection.withChannel((channel) => channel.checkQueue(queue))
         : { messageCount: 0, consumerCount: 0 };
     const messagesIn = async (name: (companion: string) => string) => {
-      const counts = await Promise.all(streamsOf(config).map((stream) => count(name(companionOf(stream, subscriber)))));
+      const counts = await Promise.all(streamsOf(config).map((stream) => count(name(companionOf(stream, info)))));
       return sum(counts.map(({ messageCount }) => messageCount));
     };
     const names = await partitionsOf(connection, config);
@@ -63,7 +63,7 @@ export class LagReader {
       Promise.all(names.map((name) => this.#readPartition(connection, name))),
       messagesIn(retryQueue),
       messagesIn(parkedQueue),
-      count(workersQueue(streamsOf(config)[0] ?? '', subscriber)),
+      count(workersQueue(streamsOf(config)[0] ?? '', info)),
     ]);
     // These two mean the moment at which a worker first reads, so one has to.
     if (['next', 'last'].includes(String(config.start)) && partitions.some(({ started }) => !started))
@@ -100,7 +100,7 @@ export class LagReader {
   }
 
   async #readPartition(connection: SharedConnection, partition: string) {
-    const surveyed = await survey(connection, partition, this.#subscriber.sinks);
+    const surveyed = await survey(connection, partition, this.#info.sinks);
     const { first, end, sinks } = surveyed;
     for (const { fault } of sinks) if (fault) throw fault;
     const { start = 'first' } = this.#config;

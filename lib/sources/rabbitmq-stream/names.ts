@@ -1,19 +1,19 @@
 // What a pipeline keeps in the broker beside a stream. Any number of pipelines may read one stream, so each name says whose
 // it is. They are stored, and must never change.
 import { hash } from 'node:crypto';
-import type { Subscriber } from '../source.ts';
+import type { PipelineInfo } from '../source.ts';
 
 const READABLE_CHARACTERS = 40;
 
 /** Takes the place of a queue's name, in front of `.parked` and `.retry`. */
-export const companionOf = (stream: string, { project, pipeline }: Pick<Subscriber, 'project' | 'pipeline'>) =>
+export const companionOf = (stream: string, { project, pipeline }: Pick<PipelineInfo, 'project' | 'pipeline'>) =>
   `${stream}.${project}.${pipeline}`;
 
 /** Every worker consumes this empty queue, so its consumers are the fleet. */
-export const workersQueue = (stream: string, subscriber: Subscriber) => `${companionOf(stream, subscriber)}.workers`;
+export const workersQueue = (stream: string, info: PipelineInfo) => `${companionOf(stream, info)}.workers`;
 
 /** A partition's owner consumes this one. */
-export const ownerQueue = (partition: string, subscriber: Subscriber) => `${companionOf(partition, subscriber)}.owner`;
+export const ownerQueue = (partition: string, info: PipelineInfo) => `${companionOf(partition, info)}.owner`;
 
 /** Named after the topic or table, so that a pipeline or a sink can be renamed and go on where it was. */
 export function journalOf(partition: string, destination: string): string {

@@ -14,9 +14,9 @@ import { describe } from '../../errors.ts';
 import type { Message } from '../../message.ts';
 import type { Release } from '../../pipeline/budget.ts';
 import { unlessAborted } from '../../waiting.ts';
+import type { Committer, Offset, Place } from '../checkpoint.ts';
 import { streamDeliveryId } from '../delivery-id.ts';
-import type { Cursor, Mark, Place } from '../position.ts';
-import type { Delivery, Parking, Taker } from '../source.ts';
+import type { Delivery, DeliveryHandler, Parking } from '../source.ts';
 import { digestOf, fromArguments, offsetOf, streamRefusal } from './peek.ts';
 
 const FIRST_PREFETCH = 64;
@@ -26,17 +26,17 @@ const WORTHWHILE = 2;
 export interface ReaderParts {
   connection: SharedConnection;
   partition: string;
-  from: Mark;
+  from: Offset;
   /** For each sink of the pipeline, the first offset that it is to get from this reader. */
   starts: ReadonlyMap<string, number>;
-  cursors: ReadonlyMap<string, Cursor>;
-  taker: Taker;
+  committers: ReadonlyMap<string, Committer>;
+  handler: DeliveryHandler;
   parked: CopyPublisher;
   /** The most that it should hold. */
   limits(): { count: number; bytes: number };
   /** Told of offsets at which the broker had no message. */
   gap(from: number, to: number): void;
-  /** Ends the ownership, and is aborted if the reader fails. */
+  /** Ends the session, and is aborted if the reader fails. */
   over: AbortController;
 }
 
@@ -45,7 +45,7 @@ export class Reader {
   /** Oldest first. */
   readonly #held = new Set<StreamDelivery>();
   readonly #allStarted: number;
-  #read: Mark;
+  #read: Offset;
   #channel: ConsumerChannel | undefined;
   #prefetch = 0;
   #sinceOpened = { settled: 0, largest: 1 };
@@ -64,7 +64,7 @@ export class Reader {
   }
 
   /** Everything before this is settled. */
-  get settled(): Mark {
+  get settled(): Offset {
     const [oldest] = this.#held;
     return oldest?.before ?? this.#read;
   }
@@ -113,13 +113,13 @@ export class Reader {
 
   /** `bytes` is the size of a message that found no room, and is the next to come. */
   async #open(prefetch: number, bytes = 0): Promise<void> {
-    const { connection, partition, taker, over } = this.parts;
+    const { connection, partition, handler, over } = this.parts;
     this.#leave();
     this.#prefetch = prefetch;
     this.#sinceOpened = { settled: 0, largest: Math.max(1, bytes) };
     let channel: ConsumerChannel | undefined;
     try {
-      if (bytes > 0) this.#reserved = await taker.memory.take(bytes);
+      if (bytes > 0) this.#reserved = await handler.memory.take(bytes);
       if (this.#stopped) return void this.stop();
       const opened = new ConsumerChannel(await connection.channel(), partition, connection.clock);
       if (this.#stopped) return opened.end();
@@ -139,10 +139,10 @@ export class Reader {
   }
 
   #receive(raw: ConsumeMessage, channel: ConsumerChannel): void {
-    const { taker, starts, cursors, limits, gap, partition } = this.parts;
+    const { handler, starts, committers, limits, gap, partition } = this.parts;
     const offset = offsetOf(raw);
     const bytes = raw.content.length + tableBytes(raw.properties.headers ?? {});
-    const release = this.#reserved ?? taker.memory.tryTake(bytes);
+    const release = this.#reserved ?? handler.memory.tryTake(bytes);
     this.#reserved = undefined;
     if (!release)
       return void this.#open(Math.max(1, Math.floor(Math.min(this.#prefetch / 2, limits().bytes / 2 / bytes))), bytes);
@@ -156,13 +156,13 @@ export class Reader {
     const delivery = new StreamDelivery(
       this,
       { original, id, channel, tag: raw.fields.deliveryTag, before: this.#read, release },
-      { mark, cursors },
+      { mark, committers },
     );
     if (offset < this.#allStarted)
       delivery.storedIn = [...starts].flatMap(([sink, start]) => (offset < start ? sink : []));
     this.#read = mark;
     this.#held.add(delivery);
-    taker.take(delivery);
+    handler.take(delivery);
   }
 }
 
@@ -171,7 +171,7 @@ interface Arrival {
   id: string;
   channel: ConsumerChannel;
   tag: number;
-  before: Mark;
+  before: Offset;
   release: Release;
 }
 
@@ -183,7 +183,7 @@ class StreamDelivery implements Delivery {
   readonly channel: ConsumerChannel;
   readonly tag: number;
   /** Just after the message before it. */
-  readonly before: Mark;
+  readonly before: Offset;
   readonly #reader: Reader;
   readonly #original: Original;
   readonly #release: Release;
@@ -217,7 +217,7 @@ class StreamDelivery implements Delivery {
   async park(parking: Parking): Promise<boolean> {
     const { parked, over } = this.#reader.parts;
     const note = { ...parking, parkedAt: new Date(this.channel.clock.now()).toISOString() };
-    // It fails only once the ownership has ended, and no position can be saved after that.
+    // It fails only once the session has ended, and no position can be saved after that.
     const stored = await parked.publishUntilConfirmed(
       (frameMax) => writeCopy(this.#original, this.message, frameMax, note),
       over.signal,

@@ -1,9 +1,9 @@
 // Reads where a partition ends, and how far each sink has come in it. It changes nothing.
 import type { SharedConnection } from '../../amqp/connection.ts';
-import type { Position } from '../position.ts';
-import type { Subscriber } from '../source.ts';
+import type { Checkpoint } from '../checkpoint.ts';
+import type { PipelineInfo } from '../source.ts';
 import { isRecreated, journalLost, recreated } from './faults.ts';
-import { readPosition, wasUsed } from './journal.ts';
+import { readCheckpoint, wasUsed } from './journal.ts';
 import { journalOf } from './names.ts';
 import { endOf, firstFrom, LONG_SILENCE_MS, offsetOf, SILENCE_MS } from './peek.ts';
 
@@ -13,17 +13,17 @@ export interface Survey {
   first: number;
   end: number;
   /** `position` is absent until the sink has started. `fault` is why no worker will go on. */
-  sinks: { name: string; position: Position | undefined; fault: Error | undefined }[];
+  sinks: { name: string; position: Checkpoint | undefined; fault: Error | undefined }[];
 }
 
 export async function survey(
   connection: SharedConnection,
   partition: string,
-  sinks: Subscriber['sinks'],
+  sinks: PipelineInfo['sinks'],
 ): Promise<Survey> {
   // Before the end, so that no position is past it.
   const positions = await Promise.all(
-    sinks.map(({ destination }) => readPosition(connection, journalOf(partition, destination))),
+    sinks.map(({ destination }) => readCheckpoint(connection, journalOf(partition, destination))),
   );
   const hadMessages = positions.some((position) => position && position.next > 0);
   const end = await endOf(connection, partition, hadMessages ? LONG_SILENCE_MS : SILENCE_MS);
@@ -32,7 +32,7 @@ export async function survey(
     const position = positions[index];
     const journal = journalOf(partition, destination);
     // A worker may have started between the two readings.
-    const lost = !position && (await wasUsed(connection, journal)) && !(await readPosition(connection, journal));
+    const lost = !position && (await wasUsed(connection, journal)) && !(await readCheckpoint(connection, journal));
     const gone = position && (await isRecreated(connection, partition, position));
     return {
       name,

@@ -8,7 +8,7 @@ import { Sources } from '../../../lib/sources/sources.ts';
 import { freePort } from '../../../local/processes.ts';
 import { startProxy } from '../../../local/proxy.ts';
 import { freshVhost } from '../../support/broker.ts';
-import { recordedLog, taker } from '../../support/messages.ts';
+import { handler, recordedLog } from '../../support/messages.ts';
 import { until } from '../../support/wait.ts';
 import { at, one, wordsOf } from './support.ts';
 
@@ -175,7 +175,7 @@ describe('checking a broker', { concurrency: 4 }, () => {
   test("another program's consumer is an error, and a worker's is not", async (t) => {
     const vhost = await freshVhost(t);
     const source = open(t, vhost, { declare: true });
-    const consumer = source.queues[0].consume(taker(() => {}));
+    const consumer = source.queues[0].consume(handler(() => {}));
     await until(() => !consumer.state().problem);
     const findings = await source.check();
     one(findings, /^ok queue events: Its consumers \(1\) are all Millrace/);

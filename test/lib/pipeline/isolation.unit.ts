@@ -111,7 +111,7 @@ test('a sink that fails nine writes in ten at random parks none of a backlog', a
   const world = simulate();
   const dice = await fc.sample(fc.noBias(fc.nat(9)), { seed: SEED, numRuns: 20_000 });
   const { write } = world.bigquery;
-  const failure = { kind: 'retry', problem: 'INTERNAL', suspicion: { odds: 'remote', reason: 'sink_error' } };
+  const failure = { kind: 'retry', problem: 'INTERNAL', suspicion: { odds: 'unlikely', reason: 'sink_error' } };
   world.bigquery.write = async (messages) => (dice.pop() > 0 ? failure : write(messages));
   world.send(many(500));
   await world.pass(3 * 3_600_000);

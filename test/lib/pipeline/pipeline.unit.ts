@@ -140,7 +140,7 @@ for (const [unwanted, severity] of [
 test('a revoked message that keeps timing out is let go unacked, so that its queue is consumed again', async () => {
   const { pipeline, pubsub, bigquery, source, deliver, total, pass } = rig();
   const delivery = deliver('a', { park: async () => false });
-  const timeout = { ...DOWN, suspicion: { odds: 'remote', reason: 'timeout', detail: '' } };
+  const timeout = { ...DOWN, suspicion: { odds: 'unlikely', reason: 'timeout', detail: '' } };
   await pass(10);
   await pubsub.writes[0].answer(ACCEPTED);
   await bigquery.writes[0].answer(timeout);
@@ -203,7 +203,7 @@ test('batches again after a refusal that comes late, when the sink has already r
 });
 
 for (const [how, failure] of [
-  ['times out', suspecting('remote')],
+  ['times out', suspecting('unlikely')],
   ['fails', DOWN],
 ]) {
   test(`the search for a good message gets past a newest one that always ${how}`, async () => {

@@ -51,8 +51,8 @@ export function rig({
   let take = (_) => {};
   const queue = {
     name: 'events',
-    consume(taker) {
-      take = taker.take;
+    consume(handler) {
+      take = handler.take;
       return {
         state: () => source.state,
         widen,

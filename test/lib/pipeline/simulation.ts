@@ -13,7 +13,7 @@ const SINK_FAULTS = {
   'likely refusal': () => unnamed('likely', 'invalid_message'),
   'possible refusal': () => unnamed('possible', 'invalid_row'),
   throws: () => Promise.reject(new RangeError('a secret')),
-  hangs: (_, clock) => clock.pause(TIMEOUT_MS).then(() => unnamed('remote', 'timeout')),
+  hangs: (_, clock) => clock.pause(TIMEOUT_MS).then(() => unnamed('unlikely', 'timeout')),
 };
 export const SINK_FAULT_NAMES = Object.keys(SINK_FAULTS);
 

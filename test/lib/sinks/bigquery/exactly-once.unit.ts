@@ -89,7 +89,7 @@ async function play(seed, crashAt, { fence = true, secondFinalize = 'counts agai
         );
       // A transform that drops, splits and fails, and differently each time.
       let rows = [];
-      for (let offset = journal.position.next; offset < MESSAGES; offset++) {
+      for (let offset = journal.checkpoint.next; offset < MESSAGES; offset++) {
         const [mark, count, attempt] = [{ next: offset + 1 }, Math.floor(random() * 3), random()];
         if (count === 0) chance(0.5) ? dropped.add(offset) : park(mark);
         for (let part = 0; part < count; part++) rows.push({ mark, message: { offset, part, count, attempt } });

@@ -4,7 +4,7 @@ import { connect, createServer } from 'node:net';
 import { describe, test } from 'node:test';
 import { freePort, LOOPBACK } from '../../../../local/processes.ts';
 import { freshVhost } from '../../../support/broker.ts';
-import { recordedLog, taker } from '../../../support/messages.ts';
+import { handler, recordedLog } from '../../../support/messages.ts';
 import { until } from '../../../support/wait.ts';
 import { ack, bodies, configFor, consume, PARKING, proxied, queueNames, userOf, vhostWithQueue } from './harness.ts';
 
@@ -44,7 +44,7 @@ describe('connecting', { concurrency: 4 }, () => {
     const vhost = await freshVhost(t);
     const worker = consume(t, vhost.url, { declare: true });
     const queues = worker.rabbit.queues(configFor(vhost.url, { queue: ['a', 'b'], declare: true }), recordedLog().log);
-    const consumers = [worker.consumer, ...queues.map((queue) => queue.consume(taker(ack)))];
+    const consumers = [worker.consumer, ...queues.map((queue) => queue.consume(handler(ack)))];
     await until(() => consumers.every((consumer) => !consumer.state().problem));
     const ours = await until(async () => {
       const all = await vhost.api('GET', `/vhosts/${vhost.name}/connections`);

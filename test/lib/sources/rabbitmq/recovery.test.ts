@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { FastClock } from '../../../support/clock.ts';
-import { recordedLog, taker } from '../../../support/messages.ts';
+import { handler, recordedLog } from '../../../support/messages.ts';
 import { until } from '../../../support/wait.ts';
 import {
   ack,
@@ -25,7 +25,7 @@ describe('under faults', { concurrency: 4 }, () => {
     const worker = consume(t, url);
     const [idle] = worker.rabbit.queues(configFor(url, { queue: ['idle'] }), recordedLog().log);
     const neighbour = [];
-    idle.consume(taker((delivery) => neighbour.push(delivery)));
+    idle.consume(handler((delivery) => neighbour.push(delivery)));
     const [last, ...rest] = await worker.received(10);
     proxy.cut();
     await worker.problem(/^Lost the connection to RabbitMQ at 127.0.0.1:\d+ .* in hand \(10\)/);
@@ -114,7 +114,7 @@ describe('under faults', { concurrency: 4 }, () => {
     assert.deepEqual(bodies(await vhost.drain('events.parked')), ['bad']);
   });
 
-  test('a taker that throws costs no message', async (t) => {
+  test('a handler that throws costs no message', async (t) => {
     const vhost = await vhostWithQueue(t);
     await vhost.publish('events', ['twice']);
     const worker = consume(t, vhost.url, { take: ({ message }) => assert.ok(message.redelivered) });

@@ -35,12 +35,12 @@ for (const type of ['classic', 'quorum']) {
     for (const [who, login] of Object.entries(logins)) {
       async function withStandby(t, settings) {
         const vhost = await vhostWithQueue(t, { arguments: { 'x-queue-type': type, ...SINGLE } });
-        const taker = sink();
-        const worker = consume(t, await login(t, vhost), { prefetch: 5000, take: taker.take, ...settings });
+        const handler = sink();
+        const worker = consume(t, await login(t, vhost), { prefetch: 5000, take: handler.take, ...settings });
         await worker.consuming();
         const standby = [];
         await vhost.channel.consume('events', (message) => message && standby.push(message));
-        return { vhost, worker, taker, standby };
+        return { vhost, worker, handler, standby };
       }
 
       test(`with a single active consumer: a backlog leaves the worker active, ${who}`, async (t) => {
@@ -52,13 +52,13 @@ for (const type of ['classic', 'quorum']) {
       });
 
       test(`with a single active consumer: so do messages past its budget, ${who}`, async (t) => {
-        const { vhost, worker, taker, standby } = await withStandby(t, { bytes: 500_000 });
+        const { vhost, worker, handler, standby } = await withStandby(t, { bytes: 500_000 });
         const sent = [...numbered(80).map((name) => name.padEnd(50_000)), 'large'.padEnd(600_000)];
         await vhost.publish('events', sent);
         await until(() => worker.got.length + standby.length >= sent.length);
         assert.equal(standby.length, 0);
         assert.deepEqual(bodies(worker.got).sort(), sent.sort());
-        assert.ok(taker.mostBytes <= 400_000, String(taker.mostBytes));
+        assert.ok(handler.mostBytes <= 400_000, String(handler.mostBytes));
       });
     }
 
@@ -67,10 +67,10 @@ for (const type of ['classic', 'quorum']) {
       await vhost.channel.prefetch(1);
       await vhost.channel.consume('events', () => {});
       await vhost.publish('events', numbered(4000));
-      const taker = sink();
+      const handler = sink();
       const { url } = await userOf(t, vhost, { configure: '^events\\.' });
-      await consume(t, url, { prefetch: 5000, take: taker.take }).received(3999);
-      assert.ok(taker.most > 128, String(taker.most));
+      await consume(t, url, { prefetch: 5000, take: handler.take }).received(3999);
+      assert.ok(handler.most > 128, String(handler.most));
     });
   });
 }

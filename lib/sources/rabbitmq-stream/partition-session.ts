@@ -5,8 +5,8 @@ import type { ConnectionPair } from '../../amqp/connection.ts';
 import type { CopyPublisher } from '../../amqp/copy-publisher.ts';
 import { BrokerError } from '../../amqp/errors.ts';
 import { unlessAborted } from '../../waiting.ts';
-import type { Cursor, Mark } from '../position.ts';
-import type { Subscriber, Taker } from '../source.ts';
+import type { Committer, Offset } from '../checkpoint.ts';
+import type { DeliveryHandler, PipelineInfo } from '../source.ts';
 import { isRecreated, journalLost, recreated } from './faults.ts';
 import { Gaps } from './gaps.ts';
 import { markUsed, openJournal, wasUsed } from './journal.ts';
@@ -19,36 +19,36 @@ const SAVE_MS = 500;
 /** A sink that is further behind than this, as one that is backfilled, gets a reader of its own and delays no other. */
 const TOGETHER_OFFSETS = 50_000;
 
-export interface OwnershipParts {
+export interface PartitionSessionParts {
   connections: ConnectionPair;
   config: RabbitmqConfig;
-  subscriber: Subscriber;
+  info: PipelineInfo;
   partition: string;
-  taker: Taker;
+  handler: DeliveryHandler;
   parked: CopyPublisher;
   /** How many readers the worker has for this pipeline. */
   readers(): number;
   warn(text: string): void;
 }
 
-interface Follower {
+interface SinkProgress {
   name: string;
   journal: JournalLog;
-  cursor: Cursor;
+  committer: Committer;
 }
 
-export class Ownership {
+export class PartitionSession {
   readonly readers: Reader[] = [];
-  readonly #parts: OwnershipParts;
+  readonly #parts: PartitionSessionParts;
   readonly #over = new AbortController();
   readonly #gaps: Gaps;
-  readonly #followers = new Map<Reader, Follower[]>();
+  readonly #progress = new Map<Reader, SinkProgress[]>();
   #stopped = false;
 
-  constructor(parts: OwnershipParts) {
-    const { connections, partition, taker, warn } = parts;
+  constructor(parts: PartitionSessionParts) {
+    const { connections, partition, handler, warn } = parts;
     this.#parts = parts;
-    const overtaken = (from: number, to: number) => taker.overtaken(partition, from, to);
+    const overtaken = (from: number, to: number) => handler.overtaken(partition, from, to);
     this.#gaps = new Gaps({ connection: connections.consuming, partition, overtaken, warn });
     // Every message that waits to be parked listens.
     setMaxListeners(0, this.#over.signal);
@@ -85,8 +85,8 @@ export class Ownership {
     await this.#gaps.explain();
     await Promise.all(
       marks.flatMap(([reader, mark]) =>
-        (this.#followers.get(reader) ?? []).map(({ cursor, journal }) =>
-          cursor.advance(mark).then(() => journal.tidy()),
+        (this.#progress.get(reader) ?? []).map(({ committer, journal }) =>
+          committer.advance(mark).then(() => journal.tidy()),
         ),
       ),
     );
@@ -97,7 +97,7 @@ export class Ownership {
   }
 
   async #start(): Promise<void> {
-    const { connections, config, subscriber, partition, taker, parked, readers } = this.#parts;
+    const { connections, config, info, partition, handler, parked, readers } = this.#parts;
     let start: Promise<number> | undefined;
     const begin = async () => {
       start ??= resolveStart(connections.consuming, partition, config.start ?? 'first');
@@ -110,34 +110,37 @@ export class Ownership {
         'Lower `start`, or wait until it has.',
       );
     };
-    const followers = await Promise.all(subscriber.sinks.map((sink) => this.#follow(sink, begin)));
+    const progress = await Promise.all(info.sinks.map((sink) => this.#follow(sink, begin)));
     if (this.#stopped) return;
 
-    const nextOf = ({ journal }: Follower) => journal.position.next;
-    for (let left = followers.sort((a, b) => nextOf(a) - nextOf(b)); left[0]; ) {
-      const { plan: _, ...from } = left[0].journal.position;
-      const group = left.filter((follower) => nextOf(follower) - from.next <= TOGETHER_OFFSETS);
+    const nextOf = ({ journal }: SinkProgress) => journal.checkpoint.next;
+    for (let left = progress.sort((a, b) => nextOf(a) - nextOf(b)); left[0]; ) {
+      const { plan: _, ...from } = left[0].journal.checkpoint;
+      const group = left.filter((each) => nextOf(each) - from.next <= TOGETHER_OFFSETS);
       left = left.slice(group.length);
       const reader = new Reader({
         connection: connections.consuming,
         partition,
         from,
-        starts: new Map(followers.map((each) => [each.name, group.includes(each) ? nextOf(each) : Infinity])),
-        cursors: new Map(group.map(({ name, cursor }) => [name, cursor])),
-        taker,
+        starts: new Map(progress.map((each) => [each.name, group.includes(each) ? nextOf(each) : Infinity])),
+        committers: new Map(group.map(({ name, committer }) => [name, committer])),
+        handler,
         parked,
-        limits: () => ({ count: config.prefetch, bytes: taker.memory.share / Math.max(1, readers()) }),
+        limits: () => ({ count: config.prefetch, bytes: handler.memory.share / Math.max(1, readers()) }),
         gap: (start, end) => this.#gaps.add(start, end),
         over: this.#over,
       });
       this.readers.push(reader);
-      this.#followers.set(reader, group);
+      this.#progress.set(reader, group);
     }
     await Promise.all(this.readers.map((reader) => reader.start()));
   }
 
-  async #follow({ name, destination }: Subscriber['sinks'][number], begin: () => Promise<Mark>): Promise<Follower> {
-    const { connections, partition, taker } = this.#parts;
+  async #follow(
+    { name, destination }: PipelineInfo['sinks'][number],
+    begin: () => Promise<Offset>,
+  ): Promise<SinkProgress> {
+    const { connections, partition, handler } = this.#parts;
     const journalName = journalOf(partition, destination);
     // Not on the connection that carries the messages, where each entry would come back behind a window of them.
     const journal = await openJournal(connections.publishing, journalName, this.#over);
@@ -146,9 +149,9 @@ export class Ownership {
       return position ?? begin();
     });
     await markUsed(connections.consuming, journalName);
-    const cursor = await taker.follow(name, journal);
+    const committer = await handler.follow(name, journal);
 
-    if (await isRecreated(connections.consuming, partition, journal.position)) throw recreated(partition, name);
-    return { name, journal, cursor };
+    if (await isRecreated(connections.consuming, partition, journal.checkpoint)) throw recreated(partition, name);
+    return { name, journal, committer };
   }
 }

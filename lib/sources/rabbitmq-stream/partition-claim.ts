@@ -8,23 +8,23 @@ import { brokerSays } from '../../amqp/errors.ts';
 import { supervise } from '../../backoff.ts';
 import { codeOf } from '../../errors.ts';
 import { ignore, unlessAborted } from '../../waiting.ts';
-import { Ownership, type OwnershipParts } from './ownership.ts';
+import { PartitionSession, type PartitionSessionParts } from './partition-session.ts';
 
 const STEADY_MS = 5000;
 const LAST_SAVE_MS = 800;
 
 /** Consumes an empty queue, so as to be counted among its consumers. */
-export class Presence {
+export class Membership {
   readonly #channel: Channel;
   readonly #queue: string;
   ended = false;
 
-  static async open(connection: SharedConnection, queue: string): Promise<Presence> {
+  static async open(connection: SharedConnection, queue: string): Promise<Membership> {
     const channel = await connection.channel();
-    const presence = new Presence(channel, queue);
-    channel.on('close', () => (presence.ended = true));
-    await channel.consume(queue, (message) => message ?? presence.close(), { noAck: true });
-    return presence;
+    const membership = new Membership(channel, queue);
+    channel.on('close', () => (membership.ended = true));
+    await channel.consume(queue, (message) => message ?? membership.close(), { noAck: true });
+    return membership;
   }
 
   private constructor(channel: Channel, queue: string) {
@@ -43,15 +43,15 @@ export class Presence {
   }
 }
 
-export class Tenure {
-  readonly presence: Presence;
+export class PartitionClaim {
+  readonly membership: Membership;
   problem: string | undefined;
-  ownership: Ownership | undefined;
-  readonly #parts: OwnershipParts;
+  session: PartitionSession | undefined;
+  readonly #parts: PartitionSessionParts;
   readonly #stopped = new AbortController();
 
-  constructor(presence: Presence, parts: OwnershipParts) {
-    this.presence = presence;
+  constructor(membership: Membership, parts: PartitionSessionParts) {
+    this.membership = membership;
     this.#parts = parts;
     this.problem = `Taking over ${parts.partition}.`;
   }
@@ -63,8 +63,8 @@ export class Tenure {
   start(failed: (code: unknown, problem: string) => void): void {
     const { signal } = this.#stopped;
     const run = () => {
-      this.ownership = new Ownership(this.#parts);
-      return this.ownership.run(() => (this.problem = undefined));
+      this.session = new PartitionSession(this.#parts);
+      return this.session.run(() => (this.problem = undefined));
     };
     void supervise(run, {
       clock: this.#parts.connections.consuming.clock,
@@ -74,7 +74,7 @@ export class Tenure {
         this.problem = `Not reading ${this.#parts.partition}. ${brokerSays(error)}.`;
         failed(codeOf(error), this.problem);
         // Each new reader gets a whole new window, so none starts while the last one's is held.
-        await unlessAborted(signal, this.ownership?.stop() ?? Promise.resolve());
+        await unlessAborted(signal, this.session?.stop() ?? Promise.resolve());
       },
     });
   }
@@ -82,15 +82,15 @@ export class Tenure {
   /** No delivery follows. Resolves when those that are held are settled. */
   async stop(): Promise<void> {
     this.#stopped.abort();
-    await this.ownership?.stop();
+    await this.session?.stop();
   }
 
   /** Saves how far it has come, and lets another worker have the partition. */
   async close(): Promise<void> {
     void this.stop();
     const { clock } = this.#parts.connections.consuming;
-    if (this.ownership) await clock.within(LAST_SAVE_MS, this.ownership.save().catch(ignore));
-    this.ownership?.end();
-    await clock.within(LAST_SAVE_MS / 4, this.presence.close());
+    if (this.session) await clock.within(LAST_SAVE_MS, this.session.save().catch(ignore));
+    this.session?.end();
+    await clock.within(LAST_SAVE_MS / 4, this.membership.close());
   }
 }
