@@ -2,6 +2,7 @@ import type { ConsumeMessage } from 'amqplib';
 import { describe } from '../errors.ts';
 import type { Message } from '../message.ts';
 import { queueDeliveryId } from '../sources/delivery-id.ts';
+import { type Needs, needsOf, type Recipients, type SinkName } from '../sources/needs.ts';
 import type { Delivery, Parking } from '../sources/source.ts';
 import type { CopyPublisher } from './copy-publisher.ts';
 import type { PrefetchWindow } from './prefetch-controller.ts';
@@ -15,15 +16,15 @@ export interface DeliveryContext {
   readonly queue: string;
   /** Whether the messages are in the stored format. */
   readonly copies: boolean;
+  readonly sinks: readonly SinkName[];
   readonly subscription: Subscription;
   readonly parked: CopyPublisher;
 }
 
 export class RabbitDelivery implements Delivery {
   readonly message: Message;
-  readonly sinks: readonly string[] | undefined;
-  readonly storedIn: readonly string[] | undefined;
-  readonly replayed: boolean | undefined;
+  readonly replay: Recipients | undefined;
+  readonly needs: Needs;
   readonly fault: Delivery['fault'];
 
   /** Told when it is no longer held, and whether the queue is rid of it. */
@@ -48,9 +49,9 @@ export class RabbitDelivery implements Delivery {
       this.message = toMessage({ content, fields, id, properties: {} }, context.queue, now, deliveryId);
       this.fault = { reason: 'unreadable', detail: `Its properties or headers cannot be read (${describe(error)}).` };
     }
-    this.sinks = this.#original.sinks;
-    this.storedIn = this.#original.storedIn;
-    this.replayed = this.#original.wasParked;
+    const { sinks, storedIn, wasParked } = this.#original;
+    this.replay = wasParked || sinks || storedIn ? { sinks: sinks ?? [], storedIn } : undefined;
+    this.needs = needsOf(this.replay, context.sinks);
     this.#tag = raw.fields.deliveryTag;
     this.#from = from;
     this.#context = context;

@@ -17,18 +17,16 @@ export class Journey {
   /** Only with a transform: the sinks of each output, and the outputs' memory. */
   sentTo: (readonly { name: string }[])[] | undefined;
   releaseOutputs: Release | undefined;
+  readonly #sinks: readonly string[];
   /** Each sink's first. */
   #refusals: Map<string, Refused> | undefined;
 
   #parked: { promise: Promise<void>; resolve(): void } | undefined;
 
-  constructor(delivery: Delivery) {
+  constructor(delivery: Delivery, sinks: readonly string[]) {
+    this.#sinks = sinks;
     this.delivery = delivery;
     this.message = delivery.message;
-  }
-
-  get isReplay(): boolean {
-    return this.delivery.replayed === true || (this.delivery.sinks?.length ?? 0) > 0;
   }
 
   /** Resolves if its parked copy is confirmed. */
@@ -52,8 +50,14 @@ export class Journey {
 
   /** For a message that no sink was given this time, so that it lacks what it lacked before. */
   unsent(reason: string, detail: string): Parking {
-    const { sinks = [], storedIn } = this.delivery;
-    return { reason, detail, sinks, ...(storedIn && { storedIn }) };
+    const storedIn = this.#storedIn([]);
+    return { reason, detail, ...(this.delivery.replay ?? { sinks: [], ...(storedIn.length > 0 && { storedIn }) }) };
+  }
+
+  #storedIn(accepters: readonly string[]): string[] {
+    const { delivery } = this;
+    const had = this.#sinks.filter((sink) => !delivery.needs(sink));
+    return [...new Set([...(delivery.replay?.storedIn ?? []), ...had, ...accepters])];
   }
 
   refusal(): { parking: Parking; stack: string | undefined } {
@@ -64,11 +68,8 @@ export class Journey {
       detail: refusals.map(([sink, { detail }]) => `${sink}: ${detail}`).join('\n'),
       sinks,
     };
-    // A copy from before the transform says nothing of who has it, and what it does say still holds.
-    if (this.sentTo && (this.delivery.storedIn || !this.delivery.sinks?.length)) {
-      const given = new Set([...(this.delivery.storedIn ?? []), ...this.sentTo.flat().map(({ name }) => name)]);
-      parking.storedIn = [...given].filter((name) => !sinks.includes(name));
-    }
+    const given = this.sentTo?.flat().map(({ name }) => name);
+    if (given) parking.storedIn = this.#storedIn(given).filter((name) => !sinks.includes(name));
     return { parking, stack: refusals.find(([, { stack }]) => stack)?.[1].stack };
   }
 }

@@ -47,6 +47,7 @@ export class Pipeline {
   readonly #decoder: Decoder<Leg<Target>>;
   readonly #writers: Writers<Leg<Target>>[];
   readonly #keepsOrder: boolean;
+  readonly #sinkNames: string[];
   #consumers: Consumer[] = [];
   /** Oldest first. */
   readonly #held = new Set<Journey>();
@@ -104,6 +105,7 @@ export class Pipeline {
       return { name: sink.name, kind, wants, writer };
     });
     this.#keepsOrder = sinks.some(({ sink }) => sink.orderingKeyOf || sink.writeStreams);
+    this.#sinkNames = targets.map(({ name }) => name);
     this.#router = new Router(targets);
     this.#writers = targets.map(({ writer }) => writer);
   }
@@ -114,10 +116,11 @@ export class Pipeline {
       queue.consume({
         take: (delivery) => this.#take(delivery),
         parked: (reason) => emit({ type: 'parked', queue: queue.name, reason, sinks: [] }),
-        follow: async (name, journal) => {
+        sinks: this.#parts.sinks.map(({ sink, kind }) => ({ name: sink.name, kind })),
+        takeOver: async (name, partition, journal) => {
           const writer = this.#writers.find(({ sink }) => sink.name === name);
           if (!writer) throw new Error(`The pipeline has no sink named ${name}.`);
-          return writer.follow(journal);
+          return writer.takeOver(partition, journal);
         },
         overtaken: (partition, from, to) => emit({ type: 'overtaken', partition, from, to }),
         whyNotWriting: () => whyNotWriting(this.#transformer, this.#writers),
@@ -128,7 +131,7 @@ export class Pipeline {
   }
 
   #take(delivery: Delivery): void {
-    const journey = new Journey(delivery);
+    const journey = new Journey(delivery, this.#sinkNames);
     const { message, fault } = delivery;
     this.#held.add(journey);
     try {
@@ -143,10 +146,10 @@ export class Pipeline {
 
   #routeOriginal(journey: Journey): void {
     const { delivery, message } = journey;
-    const wanting = this.#router.wanting(journey);
-    const targets = this.#router.forOriginal(delivery, wanting);
+    const wanting = this.#router.wanting(journey, delivery.replay?.sinks);
+    const targets = wanting.filter(({ name }) => delivery.needs(name));
     if (targets.length > 0) this.#send(new Leg(journey, message, targets));
-    else if (wanting.length > 0 && !delivery.sinks?.length) this.#ack(journey);
+    else if (wanting.length > 0 && !delivery.replay?.sinks.length) this.#ack(journey);
     else this.#settleUnwanted(journey, message);
   }
 
@@ -173,7 +176,10 @@ export class Pipeline {
     }
     if (stray) emit({ type: 'unwanted', intended: unwanted === 'drop' });
 
-    const lacking = this.#router.forOutputs(journey.delivery, wanting);
+    const { delivery } = journey;
+    let lacking: (readonly Target[])[] = wanting.map((targets) => targets.filter(({ name }) => delivery.needs(name)));
+    // It was parked before the pipeline had a transform. Where that leaves a doubt, a duplicate is better than a gap.
+    if (delivery.replay && !delivery.replay.storedIn && lacking.flat().length === 0) lacking = wanting;
     journey.sentTo = lacking;
     const legs = outputs.flatMap(({ message }, index) =>
       lacking[index]?.length ? new Leg(journey, message, lacking[index]) : [],
@@ -229,7 +235,7 @@ export class Pipeline {
   #settleUnwanted(journey: Journey, { routingKey, routingKeyLost }: Message): void {
     const { unwanted, emit } = this.#parts;
     // A replay is meant to be written, and a filter says nothing of a message whose key is not known.
-    if (unwanted === 'park' || journey.isReplay || routingKeyLost) {
+    if (unwanted === 'park' || journey.delivery.replay || routingKeyLost) {
       const lost = routingKeyLost ? " A station may have put it in place of the producer's." : '';
       const fix = unwanted === 'park' ? ' Give a sink this key, or set `unwanted: drop` if that is meant.' : '';
       const detail = `No sink's routing_keys match the key ${JSON.stringify(routingKey)}.${lost}${fix}`;

@@ -2,16 +2,17 @@
 import { describe, stackOf } from '../errors.ts';
 import { ExactlyOnce } from '../sinks/bigquery/exactly-once.ts';
 import type { Sink } from '../sinks/sink.ts';
-import type { Committer, Journal } from '../sources/checkpoint.ts';
+import type { Committer, Journal, PartitionRef } from '../sources/checkpoint.ts';
 import type { Journey, Leg } from './journey.ts';
 import { OrderedWriter } from './ordered-writer.ts';
 import { SinkWriter, type SinkWriterParts } from './sink-writer.ts';
 
-const markOf = ({ journey }: Leg<unknown>) => journey.delivery.place?.mark ?? { next: 0 };
+const markOf = ({ journey }: Leg<unknown>) => journey.delivery.position?.offset ?? { next: 0 };
 
 export class Writers<Item extends Leg<unknown>> {
   readonly sink: Sink;
   readonly #parts: SinkWriterParts<Item>;
+  readonly #partitions = new WeakMap<PartitionRef, ExactlyOnce>();
   readonly #plain: SinkWriter<Item>;
   readonly #byKey: OrderedWriter<string, Item> | undefined;
   readonly #once: OrderedWriter<ExactlyOnce, Item> | undefined;
@@ -83,14 +84,16 @@ export class Writers<Item extends Leg<unknown>> {
 
   /** The message will be parked for this sink, in place of being written. */
   awaitParking(journey: Journey): void {
-    const { place } = journey.delivery;
-    if (place) this.#cursorOf(journey)?.awaitParking(place.mark, journey.parked);
+    const { position } = journey.delivery;
+    if (position) this.#cursorOf(journey)?.awaitParking(position.offset, journey.parked);
   }
 
-  async follow(journal: Journal): Promise<Committer> {
+  async takeOver(partition: PartitionRef, journal: Journal): Promise<Committer | undefined> {
     const { name, writeStreams } = this.sink;
-    if (writeStreams) return ExactlyOnce.takeOver(name, journal, writeStreams, this.#parts.clock);
-    return { advance: async (mark) => (mark.next > journal.checkpoint.next ? journal.save(mark) : undefined) };
+    if (!writeStreams) return undefined;
+    const committer = await ExactlyOnce.takeOver(name, journal, writeStreams, this.#parts.clock);
+    this.#partitions.set(partition, committer);
+    return committer;
   }
 
   hurry(): void {
@@ -103,7 +106,6 @@ export class Writers<Item extends Leg<unknown>> {
   }
 
   #cursorOf({ delivery }: Journey): ExactlyOnce | undefined {
-    const committer = delivery.place?.committers.get(this.sink.name);
-    return committer instanceof ExactlyOnce ? committer : undefined;
+    return delivery.position && this.#partitions.get(delivery.position.partition);
   }
 }

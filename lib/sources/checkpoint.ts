@@ -15,31 +15,36 @@ export interface PendingAppend {
   readonly mark: Offset;
 }
 
+/** Journals store this as JSON, so its keys and those within it must never change. */
 export interface Checkpoint extends Offset {
   readonly plan?: PendingAppend | undefined;
 }
 
-/** The record of one position, as its owner has it. */
+/** The record of one sink's checkpoint, as its owner has it. */
 export interface Journal {
   /** As it was last saved. */
   readonly checkpoint: Checkpoint;
   /** Fires when this process is no longer the owner. */
   readonly ended: AbortSignal;
   /** Resolves only if nobody had taken over by then, so that whoever takes over later will see it. Otherwise it ends. */
-  save(position: Checkpoint): Promise<void>;
+  save(checkpoint: Checkpoint): Promise<void>;
   end(cause: unknown): void;
 }
 
-/** A sink's own hold on its journal. */
+/** Saves one sink's checkpoint as its messages are settled. */
 export interface Committer {
-  /** Every message before the mark is settled. */
-  advance(mark: Offset): Promise<void>;
+  /** Every message before the offset is settled. */
+  advance(offset: Offset): Promise<void>;
 }
 
-/** Where in a partition a delivery is. */
-export interface Place {
+/** A partition, for as long as this process owns it. Each takeover makes a new object. */
+export interface PartitionRef {
+  readonly name: string;
+}
+
+/** Where in a stream a delivery is. */
+export interface Position {
+  readonly partition: PartitionRef;
   /** Just after this message. */
-  readonly mark: Offset;
-  /** By sink. */
-  readonly committers: ReadonlyMap<string, Committer>;
+  readonly offset: Offset;
 }

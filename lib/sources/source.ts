@@ -3,36 +3,39 @@
 import type { Finding } from '../config/findings.ts';
 import type { Message } from '../message.ts';
 import type { Account } from '../pipeline/budget.ts';
-import type { Committer, Journal, Place } from './checkpoint.ts';
+import type { Committer, Journal, PartitionRef, Position } from './checkpoint.ts';
+import type { Recipients, SinkName } from './needs.ts';
 import type { ParkingPlace } from './parked.ts';
 import type { Envelope, Sender } from './sending.ts';
 
 /** Why a message is parked. It is stored with the message. */
-export interface Parking {
+export interface Parking extends Recipients {
   /** A short, fixed phrase to group by, such as `too_large`. */
   reason: string;
   /** For a person. It may quote the body, so it is never logged. */
   detail: string;
-  /** The sinks that still lack the message. With none, a replay goes to those whose routing keys match by then. */
-  sinks: readonly string[];
-  /** Only from a pipeline with a transform: the sinks that have all their outputs. A replay goes to any other. */
-  storedIn?: readonly string[];
 }
 
 /** A message that its queue has delivered, and still keeps. Its handler calls exactly one of `ack` and `park`, once. */
 export interface Delivery {
   readonly message: Message;
-  /** Set on a replayed message: the sinks that lacked it when it was parked, and those that had it. */
-  readonly sinks?: readonly string[] | undefined;
-  readonly storedIn?: readonly string[] | undefined;
-  /** Only from a stream. Its `storedIn` has the sinks that are past it, or that read it apart. */
-  readonly place?: Place | undefined;
-  /** It was parked, and someone sent it on. */
-  readonly replayed?: boolean | undefined;
+  /** Set if it was parked, and someone sent it on. */
+  readonly replay?: Recipients | undefined;
+  /** Only from a stream. */
+  readonly position?: Position | undefined;
   /** Why no sink should be given it, as when the source could not read it. Its handler parks it. */
-  readonly fault?: Omit<Parking, 'sinks'> | undefined;
+  readonly fault?: Omit<Parking, keyof Recipients> | undefined;
   /** The queue has taken the message back, and will deliver it again. It must be settled all the same. */
   readonly revoked?: boolean | undefined;
+  /** Its memory is a loan from the worker's pool. */
+  readonly isBorrowed?: boolean | undefined;
+  /** Whether the sink lacks the message. Routing decides whether it should have it. */
+  needs(sink: string): boolean;
+  /**
+   * Has the queue take the message back, so that its memory is free once it is settled. Where order matters, the messages
+   * behind it are revoked with it. A `park` that is under way gives up. Returns false if that could lose the message.
+   */
+  revoke?(): boolean;
   /** Lets the queue forget the message. If the queue has taken it back, this does nothing and the message comes again. */
   ack(): void;
   /**
@@ -67,12 +70,16 @@ export interface Consumer {
 }
 
 export interface DeliveryHandler {
+  readonly sinks: readonly SinkName[];
   /** Never throws. */
   take(delivery: Delivery): void;
   /** Told of each message that the source parks by itself, because it cannot be made into a delivery. */
   parked(reason: string): void;
-  /** A partition of a stream has been taken over. Rejects if it cannot be told how far the sink has come. */
-  follow(sink: string, journal: Journal): Promise<Committer>;
+  /**
+   * A partition of a stream has been taken over. It gives a committer if the sink saves checkpoints of its own, and rejects if
+   * it cannot be told how far that sink has come.
+   */
+  takeOver(sink: string, partition: PartitionRef, journal: Journal): Promise<Committer | undefined>;
   /** A stream's retention deleted these offsets before they were read. */
   overtaken(partition: string, from: number, to: number): void;
   /** Why the pipeline is not writing, as a sentence. A sink that may only be refusing bad messages does not count. */

@@ -5,6 +5,7 @@ import type { PipelineConfig } from '../../lib/config/schema.ts';
 import { contentId, type Message } from '../../lib/message.ts';
 import { matcher } from '../../lib/pipeline/routing-keys.ts';
 import { uniqueId } from '../../lib/sources/delivery-id.ts';
+import { EVERY_SINK } from '../../lib/sources/needs.ts';
 import type { Consumer, DeliveryHandler, Queue } from '../../lib/sources/source.ts';
 import type { MessageLine } from '../../lib/terminal/envelopes.ts';
 
@@ -38,7 +39,7 @@ export class Feed implements Queue {
           return true;
         };
         // A copy, since a pipeline leaves its format on a message.
-        take({ message: { ...entry.message }, ack: settle, park: async () => settle() });
+        take({ message: { ...entry.message }, needs: EVERY_SINK, ack: settle, park: async () => settle() });
       }
     };
     this.#pump = pump;

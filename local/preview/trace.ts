@@ -33,9 +33,10 @@ export function traced(parts: PipelineParts, settled: (trace: Trace) => void): P
   function follow(delivery: Delivery): Delivery {
     const trace: Trace = { pipeline: parts.name, message: delivery.message, outputs: [], fate: 'delivered' };
     open.set(delivery.message.deliveryId, trace);
-    const { message, sinks, storedIn, replayed, fault, place } = delivery;
+    const { message, replay, fault, position } = delivery;
     return {
-      ...{ message, sinks, storedIn, replayed, fault, place },
+      ...{ message, replay, fault, position },
+      needs: (sink) => delivery.needs(sink),
       get revoked() {
         return delivery.revoked;
       },

@@ -27,6 +27,7 @@ export function recordedLog() {
 /** What a queue is consumed by, with a share of so many bytes. */
 export const handler = (take, bytes = 2 ** 27) => ({
   take,
+  sinks: [],
   parked() {},
   whyNotWriting() {},
   probeSinks: async () => {},

@@ -43,7 +43,8 @@ async function consume(source: object, consumers: number): Promise<number> {
         overtaken() {},
         whyNotWriting: () => undefined,
         probeSinks: async () => undefined,
-        follow: () => Promise.reject(),
+        sinks: [],
+        takeOver: () => Promise.reject(),
         memory: new Account(2 ** 27),
       });
     }

@@ -1,6 +1,7 @@
 // Turns claimed documents into deliveries, without holding the event loop or outgrowing the memory that was reserved.
 import { setImmediate } from 'node:timers/promises';
 import type { Clock } from '../../clock.ts';
+import { needsOf } from '../needs.ts';
 import type { PrefetchSizer } from '../prefetch-sizer.ts';
 import type { DeliveryHandler } from '../source.ts';
 import type { BsonDocument } from './bson-document.ts';
@@ -69,7 +70,7 @@ export class Dispatcher {
   #deliver(leased: Claimed, document: BsonDocument): () => boolean {
     const { handler, leases, window, clock } = this.#parts;
     const receivedAt = clock.now();
-    const { note, message, bytes, sinks, storedIn, fault } = readDocument(document, receivedAt);
+    const { message, bytes, replay, fault } = readDocument(document, receivedAt);
     let open = true;
     const settle = (): boolean => {
       if (!open) return false;
@@ -81,10 +82,9 @@ export class Dispatcher {
     this.held++;
     handler.take({
       message,
-      sinks,
-      storedIn,
+      replay,
+      needs: needsOf(replay, handler.sinks),
       fault,
-      replayed: note !== undefined,
       ack: () => void (settle() && leases.ack(leased)),
       park: async (parking) => settle() && leases.park(leased, parking),
     });

@@ -51,12 +51,12 @@ async function scanAll(store: Store, scan: Scan): Promise<string[]> {
 
   for await (const raw of parked.find<Uint8Array>(filter, { raw: true, sort: { _id: 1 }, batchSize: BATCH })) {
     const document = new BsonDocument(raw);
-    const { note, message, sinks } = readDocument(document, clock.now());
+    const { note, message, replay } = readDocument(document, clock.now());
     const oversized = !note && raw.length > MOST_CLAIMABLE_BYTES;
     const { reason, detail, parkedAt } = oversized ? { ...OVERSIZED, parkedAt: undefined } : (note ?? {});
     const each: ParkedMessage = {
       message,
-      sinks,
+      sinks: replay?.sinks.length ? replay.sinks : undefined,
       reason: textOf(reason) ?? UNKNOWN_REASON,
       detail: textOf(detail),
       parkedAt: parkedAt instanceof Date ? parkedAt.toJSON() : undefined,

@@ -1,6 +1,7 @@
 import { type Json, type Message, mergeHeaders } from '../../message.ts';
 import { uniqueId } from '../delivery-id.ts';
-import type { Parking } from '../source.ts';
+import type { Recipients } from '../needs.ts';
+import type { Delivery } from '../source.ts';
 import { plausibleMs } from '../timestamps.ts';
 import type { BsonDocument } from './bson-document.ts';
 import type { Note } from './document.ts';
@@ -13,11 +14,9 @@ export interface StoredMessage {
   message: Message;
   /** What holding it costs. */
   bytes: number;
-  /** The sinks that lacked it when it was parked, and those that had it. */
-  sinks: string[] | undefined;
-  storedIn: string[] | undefined;
+  replay: Recipients | undefined;
   /** Why no sink should be given it. */
-  fault: Omit<Parking, 'sinks'> | undefined;
+  fault: Delivery['fault'];
 }
 
 /** About the queue and not the message. `expire_at` is kombu's. */
@@ -49,8 +48,7 @@ export function readDocument(document: BsonDocument, receivedAt: number): Stored
     note,
     message,
     bytes: message.body.length + metadataBytes,
-    sinks,
-    storedIn,
+    replay: note && { sinks: sinks ?? [], storedIn },
     fault: faultOf(document, payload),
   };
 }

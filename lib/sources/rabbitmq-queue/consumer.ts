@@ -62,7 +62,7 @@ export class RabbitConsumer implements Consumer {
   #closing: Promise<void> | undefined;
 
   constructor(queue: string, config: RabbitmqConfig, connections: ConnectionPair, log: Log, handler: DeliveryHandler) {
-    const { memory } = handler;
+    const { memory, sinks } = handler;
     this.#queue = queue;
     this.#connections = connections;
     this.#clock = connections.consuming.clock;
@@ -131,8 +131,8 @@ export class RabbitConsumer implements Consumer {
         if (!this.#main.problem) this.#failed(retry, code, this.#retryWarning);
       },
     });
-    const fromMain = { queue, copies: false, subscription: this.#main, parked: this.#parking.publisher };
-    const fromRetry = { queue, copies: true, subscription: this.#retry, parked: this.#parking.publisher };
+    const fromMain = { queue, sinks, copies: false, subscription: this.#main, parked: this.#parking.publisher };
+    const fromRetry = { queue, sinks, copies: true, subscription: this.#retry, parked: this.#parking.publisher };
   }
 
   start(): void {

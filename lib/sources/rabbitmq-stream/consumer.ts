@@ -74,7 +74,15 @@ export class StreamConsumer implements Consumer {
           if (this.#closing || from.channel.ended.aborted) return from.release(raw.fields.deliveryTag);
           if (parking.takesBack(raw, from)) return;
           retry.hold();
-          handler.take(new RabbitDelivery(raw, from, { queue: stream, copies: true, subscription: retry, parked }));
+          handler.take(
+            new RabbitDelivery(raw, from, {
+              queue: stream,
+              sinks: handler.sinks,
+              copies: true,
+              subscription: retry,
+              parked,
+            }),
+          );
         },
         started() {},
         failed: (code, problem) =>

@@ -5,7 +5,7 @@ import type { ConnectionPair } from '../../amqp/connection.ts';
 import type { CopyPublisher } from '../../amqp/copy-publisher.ts';
 import { BrokerError } from '../../amqp/errors.ts';
 import { unlessAborted } from '../../waiting.ts';
-import type { Committer, Offset } from '../checkpoint.ts';
+import type { Committer, Offset, PartitionRef } from '../checkpoint.ts';
 import type { DeliveryHandler, PipelineInfo } from '../source.ts';
 import { isRecreated, journalLost, recreated } from './faults.ts';
 import { Gaps } from './gaps.ts';
@@ -40,6 +40,7 @@ interface SinkProgress {
 export class PartitionSession {
   readonly readers: Reader[] = [];
   readonly #parts: PartitionSessionParts;
+  readonly #partition: PartitionRef;
   readonly #over = new AbortController();
   readonly #gaps: Gaps;
   readonly #progress = new Map<Reader, SinkProgress[]>();
@@ -48,6 +49,7 @@ export class PartitionSession {
   constructor(parts: PartitionSessionParts) {
     const { connections, partition, handler, warn } = parts;
     this.#parts = parts;
+    this.#partition = { name: partition };
     const overtaken = (from: number, to: number) => handler.overtaken(partition, from, to);
     this.#gaps = new Gaps({ connection: connections.consuming, partition, overtaken, warn });
     // Every message that waits to be parked listens.
@@ -120,10 +122,9 @@ export class PartitionSession {
       left = left.slice(group.length);
       const reader = new Reader({
         connection: connections.consuming,
-        partition,
+        partition: this.#partition,
         from,
         starts: new Map(progress.map((each) => [each.name, group.includes(each) ? nextOf(each) : Infinity])),
-        committers: new Map(group.map(({ name, committer }) => [name, committer])),
         handler,
         parked,
         limits: () => ({ count: config.prefetch, bytes: handler.memory.share / Math.max(1, readers()) }),
@@ -149,7 +150,9 @@ export class PartitionSession {
       return position ?? begin();
     });
     await markUsed(connections.consuming, journalName);
-    const committer = await handler.follow(name, journal);
+    const committer = (await handler.takeOver(name, this.#partition, journal)) ?? {
+      advance: async (offset) => (offset.next > journal.checkpoint.next ? journal.save(offset) : undefined),
+    };
 
     if (await isRecreated(connections.consuming, partition, journal.checkpoint)) throw recreated(partition, name);
     return { name, journal, committer };

@@ -14,7 +14,7 @@ import { describe } from '../../errors.ts';
 import type { Message } from '../../message.ts';
 import type { Release } from '../../pipeline/budget.ts';
 import { unlessAborted } from '../../waiting.ts';
-import type { Committer, Offset, Place } from '../checkpoint.ts';
+import type { Offset, PartitionRef, Position } from '../checkpoint.ts';
 import { streamDeliveryId } from '../delivery-id.ts';
 import type { Delivery, DeliveryHandler, Parking } from '../source.ts';
 import { digestOf, fromArguments, offsetOf, streamRefusal } from './peek.ts';
@@ -25,11 +25,10 @@ const WORTHWHILE = 2;
 
 export interface ReaderParts {
   connection: SharedConnection;
-  partition: string;
+  partition: PartitionRef;
   from: Offset;
   /** For each sink of the pipeline, the first offset that it is to get from this reader. */
   starts: ReadonlyMap<string, number>;
-  committers: ReadonlyMap<string, Committer>;
   handler: DeliveryHandler;
   parked: CopyPublisher;
   /** The most that it should hold. */
@@ -44,7 +43,6 @@ export class Reader {
   readonly parts: ReaderParts;
   /** Oldest first. */
   readonly #held = new Set<StreamDelivery>();
-  readonly #allStarted: number;
   #read: Offset;
   #channel: ConsumerChannel | undefined;
   #prefetch = 0;
@@ -56,7 +54,6 @@ export class Reader {
   constructor(parts: ReaderParts) {
     this.parts = parts;
     this.#read = parts.from;
-    this.#allStarted = Math.max(...parts.starts.values());
   }
 
   get held(): number {
@@ -121,7 +118,7 @@ export class Reader {
     try {
       if (bytes > 0) this.#reserved = await handler.memory.take(bytes);
       if (this.#stopped) return void this.stop();
-      const opened = new ConsumerChannel(await connection.channel(), partition, connection.clock);
+      const opened = new ConsumerChannel(await connection.channel(), partition.name, connection.clock);
       if (this.#stopped) return opened.end();
       this.#channel = channel = opened;
       opened.ended.addEventListener('abort', () => {
@@ -134,12 +131,12 @@ export class Reader {
         opened.consume(prefetch, receive, { arguments: fromArguments(this.#read.next) }),
       );
     } catch (error) {
-      if (!this.#stopped && this.#channel === channel) over.abort(streamRefusal(partition, error));
+      if (!this.#stopped && this.#channel === channel) over.abort(streamRefusal(partition.name, error));
     }
   }
 
   #receive(raw: ConsumeMessage, channel: ConsumerChannel): void {
-    const { handler, starts, committers, limits, gap, partition } = this.parts;
+    const { handler, limits, gap, partition } = this.parts;
     const offset = offsetOf(raw);
     const bytes = raw.content.length + tableBytes(raw.properties.headers ?? {});
     const release = this.#reserved ?? handler.memory.tryTake(bytes);
@@ -151,15 +148,13 @@ export class Reader {
     channel.acks.open(raw.fields.deliveryTag, 0);
 
     const mark = { next: offset + 1, digest: digestOf(raw) };
-    const original: Original = Object.assign(raw, { stream: { name: partition, offset } });
-    const id = streamDeliveryId(partition, offset);
+    const original: Original = Object.assign(raw, { stream: { name: partition.name, offset } });
+    const id = streamDeliveryId(partition.name, offset);
     const delivery = new StreamDelivery(
       this,
       { original, id, channel, tag: raw.fields.deliveryTag, before: this.#read, release },
-      { mark, committers },
+      { partition, offset: mark },
     );
-    if (offset < this.#allStarted)
-      delivery.storedIn = [...starts].flatMap(([sink, start]) => (offset < start ? sink : []));
     this.#read = mark;
     this.#held.add(delivery);
     handler.take(delivery);
@@ -177,9 +172,8 @@ interface Arrival {
 
 class StreamDelivery implements Delivery {
   readonly message: Message;
-  readonly place: Place;
+  readonly position: Position;
   readonly fault: Delivery['fault'];
-  storedIn: string[] | undefined;
   readonly channel: ConsumerChannel;
   readonly tag: number;
   /** Just after the message before it. */
@@ -188,14 +182,14 @@ class StreamDelivery implements Delivery {
   readonly #original: Original;
   readonly #release: Release;
 
-  constructor(reader: Reader, { original, id, channel, tag, before, release }: Arrival, place: Place) {
+  constructor(reader: Reader, { original, id, channel, tag, before, release }: Arrival, position: Position) {
     this.#reader = reader;
     this.#original = original;
     this.#release = release;
     this.channel = channel;
     this.tag = tag;
     this.before = before;
-    this.place = place;
+    this.position = position;
     const now = channel.clock.now();
     try {
       this.message = toMessage(original, '', now, id);
@@ -207,6 +201,10 @@ class StreamDelivery implements Delivery {
 
   get revoked(): boolean {
     return this.#reader.parts.over.signal.aborted;
+  }
+
+  needs(sink: string): boolean {
+    return this.position.offset.next > (this.#reader.parts.starts.get(sink) ?? 0);
   }
 
   ack(): void {

@@ -106,8 +106,8 @@ test('parks a refused message for the sink that lacks it, and sends its batch-ma
 
 test('sends a replayed message only to the sinks that lack it, or to all if those are gone', async () => {
   const { pubsub, bigquery, deliver, pass } = rig();
-  deliver('a', { sinks: ['bigquery'] });
-  deliver('b', { sinks: ['other'] });
+  deliver('a', { replay: { sinks: ['bigquery'] } });
+  deliver('b', { replay: { sinks: ['other'] } });
   await pass(10);
   assert.deepEqual([pubsub.writes[0].bodies, bigquery.writes[0].bodies], [['b'], ['a', 'b']]);
 });
@@ -121,8 +121,8 @@ for (const [unwanted, severity] of [
   test(`with unwanted: ${unwanted}, drops and counts a new message, but parks a replay that no sink wants`, async () => {
     const { pipeline, source, entries, deliver, total, pass } = rig({ wants: WANT_NOTHING, unwanted });
     deliver('new');
-    deliver('replayed', { replayed: true });
-    deliver('for a sink that is gone', { replayed: true, sinks: ['other'] });
+    deliver('replayed', { replay: { sinks: [] } });
+    deliver('for a sink that is gone', { replay: { sinks: ['other'] } });
     await pass(10);
     assert.deepEqual([source.acked, entries[0].severity], [['new'], severity]);
     assert.deepEqual(

@@ -3,11 +3,14 @@ import { setImmediate } from 'node:timers/promises';
 import { Budget } from '../../../lib/pipeline/budget.ts';
 import { Pipeline } from '../../../lib/pipeline/pipeline.ts';
 import { Scheduler } from '../../../lib/pipeline/time-slice.ts';
+import { needsOf } from '../../../lib/sources/needs.ts';
 import { EventLog } from '../../../lib/telemetry/event-log.ts';
 import { Meter } from '../../../lib/telemetry/meter.ts';
 import { WORKER_METRICS } from '../../../lib/telemetry/worker-metrics.ts';
 import { ManualClock } from '../../support/manual-clock.ts';
 import { message, recordedLog } from '../../support/messages.ts';
+
+const SINKS = ['pubsub', 'bigquery'].map((name) => ({ name, kind: name }));
 
 export const ACCEPTED = { kind: 'accepted' };
 export const DOWN = { kind: 'retry', problem: 'BigQuery refuses d.t (UNAVAILABLE)' };
@@ -85,6 +88,7 @@ export function rig({
   function deliver(body, overrides = {}) {
     const delivery = {
       message: message(body, { receivedAt: clock.now() }),
+      needs: needsOf(overrides.replay, SINKS),
       ack: () => source.acked.push(body),
       park: async (parking) => source.parked.push({ body, ...parking }) > 0,
       ...overrides,

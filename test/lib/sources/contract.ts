@@ -150,7 +150,7 @@ export function describeContract(title, kind) {
 
       await scan(source, 'replay', ({ message }) => message.id === 'id-1');
       const replayed = (await worker.received(4))[3];
-      assert.deepEqual(replayed.sinks, ['bigquery']);
+      assert.deepEqual(replayed.replay.sinks, ['bigquery']);
       assert.partialDeepStrictEqual(replayed.message, { id: 'id-1', routingKey: 'k', body: Buffer.from('message 1') });
       await scan(source, 'delete', ({ message }) => message.id === 'id-0');
       assert.deepEqual(bodies(await scan(source)), ['message 2']);

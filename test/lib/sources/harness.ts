@@ -35,6 +35,7 @@ export function consume(
       parked: (reason) => parked.push(reason),
       whyNotWriting() {},
       probeSinks: async () => {},
+      sinks: [],
       memory: new Account(bytes, pool),
     }),
   );

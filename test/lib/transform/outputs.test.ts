@@ -159,7 +159,7 @@ test('a refused output parks the original once, and a replay goes to every sink 
   const parking = { reason: 'invalid_row', detail: 'bigquery: No.', sinks: ['bigquery'], storedIn: ['pubsub'] };
   assert.deepEqual(source.parked, [{ body: 'm', ...parking }]);
 
-  deliver('again', { message: keyed(0), ...parking, replayed: true });
+  deliver('again', { message: keyed(0), replay: parking });
   const table = await writes('bigquery');
   assert.deepEqual(
     table.messages.map(({ redelivered }) => redelivered),
@@ -169,7 +169,7 @@ test('a refused output parks the original once, and a replay goes to every sink 
   assert.deepEqual([source.acked, pubsub.writes], [['again'], []]);
 
   // It was never sent to the topic, as when a fixed transform routes there.
-  deliver('rerouted', { message: keyed(0), sinks: ['bigquery'], storedIn: [], replayed: true });
+  deliver('rerouted', { message: keyed(0), replay: { sinks: ['bigquery'], storedIn: [] } });
   assert.deepEqual((await writes('pubsub')).bodies, ['"order"']);
 });
 

@@ -71,13 +71,13 @@ describe('on a quorum queue with the default delivery limit', { concurrency: 4 }
     const lives = [];
     for (let life = 0; life < 8; life++) {
       const worker = consume(t, vhost.url);
-      const [{ message, sinks }] = await worker.received(1);
+      const [{ message, replay }] = await worker.received(1);
       await worker.shutDown();
-      lives.push({ ...message, sinks, deliveryId: '', receivedAt: 0 });
+      lives.push({ ...message, replay, deliveryId: '', receivedAt: 0 });
       const depths = [await depthAtRest(vhost), await depthAtRest(vhost, 'events.retry')];
       assert.deepEqual(depths, life === 0 ? [1, 0] : [0, 1]);
     }
-    assert.deepEqual([lives[0].headers, lives[0].sinks, lives[0].redelivered], [headers, undefined, true]);
+    assert.deepEqual([lives[0].headers, lives[0].replay, lives[0].redelivered], [headers, undefined, true]);
     for (const life of lives) assert.deepEqual(life, lives[0]);
     const [copy] = await vhost.drain('events.retry');
     assert.equal(copy.properties.headers['x-delivery-count'], 7);

@@ -130,7 +130,7 @@ describe('exact frames', { concurrency: 3 }, () => {
     await Promise.all(samples.map(send));
     const worker = consume(t, vhost.url, {
       prefetch: 200,
-      take: (each) => (each.sinks ? each.ack() : each.park(PARKING)),
+      take: (each) => (each.replay ? each.ack() : each.park(PARKING)),
     });
     const first = [...(await worker.received(samples.length))];
     for (const { message } of first) {

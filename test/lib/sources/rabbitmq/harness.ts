@@ -40,6 +40,7 @@ export function consume(
     parked() {},
     whyNotWriting() {},
     probeSinks: async () => {},
+    sinks: [],
     memory: new Account(bytes, pool),
     take(delivery) {
       got.push(delivery);

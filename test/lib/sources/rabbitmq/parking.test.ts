@@ -22,7 +22,7 @@ async function parkAndReplay(t, vhost, url = vhost.url) {
     const replayed = (await worker.received(round + 1))[round];
     assert.deepEqual(comparable(replayed), comparable(worker.got[0]));
     assert.ok(replayed.message.body.equals(worker.got[0].message.body));
-    assert.deepEqual(replayed.sinks, ['bigquery']);
+    assert.deepEqual(replayed.replay.sinks, ['bigquery']);
   }
   assert.deepEqual(worker.entries, []);
   return { message: worker.got[0].message, copy: copies[0] };
@@ -171,7 +171,7 @@ describe('parking', { concurrency: 3 }, () => {
     await vhost.channel.assertQueue('events.retry');
     const headers = { 'x-millrace-metadata-bytes': 3, 'x-millrace-sinks': [] };
     await vhost.publish('events.retry', ['not JSON'], { headers });
-    const [{ message, sinks }] = await consume(t, vhost.url).received(1);
-    assert.deepEqual([String(message.body), message.headers, sinks], ['not JSON', headers, undefined]);
+    const [{ message, replay }] = await consume(t, vhost.url).received(1);
+    assert.deepEqual([String(message.body), message.headers, replay], ['not JSON', headers, undefined]);
   });
 });
