@@ -12,7 +12,8 @@
 // the memory that one of them has borrowed is not released when it is settled, but reserved for the next.
 
 import type { Timer } from '../clock.ts';
-import type { Account, Release } from '../pipeline/budget.ts';
+import type { Account } from '../pipeline/budget.ts';
+import type { Release } from '../pipeline/semaphore.ts';
 import type { ConsumerChannel } from './consumer-channel.ts';
 
 const RESERVATION_MS = 1000;

@@ -7,7 +7,7 @@
 // A quorum queue puts what is returned behind whatever was returned before. So its order survives a close only if each
 // consumer takes all that the last one left, and there the window is never narrowed: what finds no room is sent again.
 import type { ConsumeMessage } from 'amqplib';
-import type { Release } from '../pipeline/budget.ts';
+import type { Release } from '../pipeline/semaphore.ts';
 import type { ConsumerChannel } from './consumer-channel.ts';
 import { tableBytes } from './encoded-size.ts';
 import { type PrefetchPlan, type PrefetchWindow, SINGLE_ACTIVE_PREFETCH } from './prefetch-controller.ts';

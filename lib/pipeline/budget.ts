@@ -3,55 +3,96 @@
 // however many accounts there are, together they hold no more than their shares and the pool.
 //
 // Half of the pool is kept for things that are larger than a whole share, which have no other way through. An account
-// borrows for one of those at a time, so a stalled one ties up one message's worth.
+// has a loan for one of those at a time, and a pipeline that cannot move gives its loans back (see watchdog.ts).
+import type { Clock } from '../clock.ts';
+import { type Release, Semaphore } from './semaphore.ts';
 
-/** Gives the room back. Call it once. */
-export type Release = () => void;
+const MIB = 2 ** 20;
 
-/** Hands out room in the order in which it was asked for. */
-export class Semaphore {
-  readonly size: number;
-  #used = 0;
-  readonly #waiting: { amount: number; grant(release: Release): void }[] = [];
+/** What a held message takes besides its body and headers: its objects in the driver, the source and the pipeline. */
+export const MESSAGE_BYTES = 2000;
 
-  constructor(size: number) {
-    this.size = size;
+/**
+ * What a message costs on its way: its body, and any outputs of a transform, for as long as it is held; its decoded value,
+ * until the sinks that read it are done; and a copy in each request. These have a pool each, since a worker that had filled
+ * one pool with bodies could make no request, and so never release them. Shares are parts of `worker.buffer_mib`.
+ */
+const STAGES = {
+  bodies: { shares: 1, pool: 48 * MIB },
+  outputs: { shares: 0.3, pool: 32 * MIB },
+  values: { shares: 0.4, pool: 48 * MIB },
+  requests: { shares: 0.2, pool: 32 * MIB },
+};
+export type Stage = keyof typeof STAGES;
+
+export interface Wait {
+  stage: Stage;
+  bytes: number;
+  /** It waits for a loan, and so for other pipelines. Otherwise its own messages fill its share. */
+  forLoan: boolean;
+  /** By the monotonic clock. */
+  since: number;
+}
+
+export class Budget {
+  readonly #pipelineBytes: number;
+  readonly #pools: Partial<Record<Stage, Semaphore>> = {};
+  readonly #ledgers: Ledger[] = [];
+
+  constructor(bufferBytes: number, pipelines: number) {
+    this.#pipelineBytes = bufferBytes / pipelines;
   }
 
-  get free(): number {
-    return this.size - this.#used;
+  /** For one more pipeline. */
+  ledger(clock: Clock): Ledger {
+    const ledger = new Ledger(this, clock);
+    this.#ledgers.push(ledger);
+    return ledger;
   }
 
-  /** Undefined if there is no room, or others are waiting for it. */
-  tryTake(amount: number): Release | undefined {
-    return this.#waiting.length === 0 && this.#fits(amount) ? this.#take(amount) : undefined;
+  share(stage: Stage): number {
+    return this.#pipelineBytes * STAGES[stage].shares;
   }
 
-  take(amount: number): Promise<Release> {
-    return new Promise((grant) => {
-      this.#waiting.push({ amount, grant });
-      this.#serve();
+  pool(stage: Stage): Semaphore {
+    const { pool } = STAGES[stage];
+    // Small things fill at most half, so they never keep out a large one.
+    this.#pools[stage] ??= new Semaphore(pool, pool / 2);
+    return this.#pools[stage];
+  }
+
+  hasWaiter(stage: Stage, besides: Ledger): boolean {
+    const asks = (wait: Wait) => wait.forLoan && wait.stage === stage;
+    return this.#ledgers.some((ledger) => ledger !== besides && !ledger.rest && [...ledger.waits].some(asks));
+  }
+}
+
+/** All that one pipeline holds and waits for. */
+export class Ledger {
+  /** Oldest first. */
+  readonly waits = new Set<Wait>();
+  readonly loans = { bodies: 0, outputs: 0, values: 0, requests: 0 } satisfies Record<Stage, number>;
+  /** While this is set, the pipeline gets no loan. It must be cleared before it resolves. */
+  rest: Promise<void> | undefined;
+  readonly clock: Clock;
+  readonly #budget: Budget;
+
+  constructor(budget: Budget, clock: Clock) {
+    this.#budget = budget;
+    this.clock = clock;
+  }
+
+  /** For one of so many queues or sinks, among which the pipeline divides its share. */
+  account(stage: Stage, among = 1): Account {
+    return new Account(Math.floor(this.#budget.share(stage) / among), this.#budget.pool(stage), {
+      ledger: this,
+      stage,
     });
   }
 
-  /** Any amount fits while nothing is taken, or one that is larger than the whole could never pass. */
-  #fits(amount: number): boolean {
-    return this.#used === 0 || this.#used + amount <= this.size;
-  }
-
-  #take(amount: number): Release {
-    this.#used += amount;
-    return () => {
-      this.#used -= amount;
-      this.#serve();
-    };
-  }
-
-  #serve(): void {
-    for (let next = this.#waiting[0]; next && this.#fits(next.amount); next = this.#waiting[0]) {
-      this.#waiting.shift();
-      next.grant(this.#take(next.amount));
-    }
+  /** Whether another pipeline waits for a pool in which this one has a loan. */
+  isWanted(stage: Stage): boolean {
+    return this.loans[stage] > 0 && this.#budget.hasWaiter(stage, this);
   }
 }
 
@@ -61,17 +102,19 @@ export class Account {
   readonly #own: Semaphore;
   readonly #pool: Semaphore;
   readonly #loan = new Semaphore(1);
+  readonly #entry: { ledger: Ledger; stage: Stage } | undefined;
 
   /** With no pool, it may hold any one thing beside its share. */
-  constructor(share: number, pool = new Semaphore(0)) {
+  constructor(share: number, pool = new Semaphore(0), entry?: { ledger: Ledger; stage: Stage }) {
     this.share = share;
     this.#own = new Semaphore(share);
     this.#pool = pool;
+    this.#entry = entry;
   }
 
   /** An account for this fraction of the share, to be used in place of the whole. */
   part(fraction: number): Account {
-    return new Account(Math.floor(this.share * fraction), this.#pool);
+    return new Account(Math.floor(this.share * fraction), this.#pool, this.#entry);
   }
 
   tryTake(bytes: number): Release | undefined {
@@ -80,55 +123,39 @@ export class Account {
     return this.#own.tryTake(bytes) ?? (poolHasSpare ? this.#pool.tryTake(bytes) : undefined);
   }
 
-  /** Borrows from the pool even if the share has room. It fails while an earlier loan of this kind is out. */
+  /** Takes a loan even if the share has room. It fails while an earlier one is out. */
   tryBorrow(bytes: number): Release | undefined {
-    const turn = this.#loan.tryTake(1);
-    const loan = turn && this.#pool.tryTake(bytes);
-    if (turn && loan) return both(loan, turn);
+    const turn = this.#entry?.ledger.rest ? undefined : this.#loan.tryTake(1);
+    const room = turn && this.#pool.tryTake(bytes);
+    if (turn && room) return this.#lend(room, turn);
     turn?.();
     return undefined;
   }
 
   /** Waits for room. */
   async take(bytes: number): Promise<Release> {
-    if (bytes <= this.share) return this.#own.take(bytes);
-    const turn = await this.#loan.take(1);
-    return both(await this.#pool.take(bytes), turn);
-  }
-}
-
-const both = (first: Release, second: Release) => () => {
-  first();
-  second();
-};
-
-const MIB = 2 ** 20;
-
-/**
- * What a message costs on its way: its body, and any outputs of a transform, for as long as it is held; its decoded value, until the sinks that read it
- * are done; and a copy in each request. These have a pool each, since a worker that had filled one pool with bodies
- * could make no request, and so never release them. Shares are parts of `worker.buffer_mib`.
- */
-const STAGES = {
-  bodies: { shares: 1, pool: 48 * MIB },
-  outputs: { shares: 0.3, pool: 32 * MIB },
-  values: { shares: 0.4, pool: 48 * MIB },
-  requests: { shares: 0.2, pool: 32 * MIB },
-};
-type Stage = keyof typeof STAGES;
-
-export class Budget {
-  readonly #pipelineBytes: number;
-  readonly #pools: Partial<Record<Stage, Semaphore>> = {};
-
-  constructor(bufferBytes: number, pipelines: number) {
-    this.#pipelineBytes = bufferBytes / pipelines;
+    if (bytes <= this.share) return this.#waitFor(this.#own.take(bytes), bytes, false);
+    const turn = await this.#waitFor(this.#loan.take(1), bytes, false);
+    const room = Promise.resolve(this.#entry?.ledger.rest).then(() => this.#pool.take(bytes));
+    return this.#lend(await this.#waitFor(room, bytes, true), turn);
   }
 
-  /** For one of so many queues or sinks, among which a pipeline divides its share. */
-  account(stage: Stage, among = 1): Account {
-    const { shares, pool } = STAGES[stage];
-    this.#pools[stage] ??= new Semaphore(pool);
-    return new Account(Math.floor((this.#pipelineBytes * shares) / among), this.#pools[stage]);
+  async #waitFor(room: Promise<Release>, bytes: number, forLoan: boolean): Promise<Release> {
+    if (!this.#entry) return room;
+    const { ledger, stage } = this.#entry;
+    const wait = { stage, bytes, forLoan, since: ledger.clock.monotonic() };
+    ledger.waits.add(wait);
+    return room.finally(() => ledger.waits.delete(wait));
+  }
+
+  #lend(room: Release, turn: Release): Release {
+    const entry = this.#entry;
+    if (entry) entry.ledger.loans[entry.stage]++;
+    const release = () => {
+      if (entry) entry.ledger.loans[entry.stage]--;
+      room();
+      turn();
+    };
+    return Object.assign(release, { isLoan: true as const });
   }
 }

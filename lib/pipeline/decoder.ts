@@ -2,7 +2,8 @@
 
 import type { Decoded } from '../decode/value.ts';
 import type { Message } from '../message.ts';
-import type { Account, Release } from './budget.ts';
+import type { Account } from './budget.ts';
+import type { Release } from './semaphore.ts';
 import type { TimeSlice } from './time-slice.ts';
 
 export interface DecoderParts<Item> {

@@ -3,7 +3,7 @@
 import type { Message } from '../message.ts';
 import type { Refusal } from '../sinks/sink.ts';
 import type { Delivery, Parking } from '../sources/source.ts';
-import type { Release } from './budget.ts';
+import type { Release } from './semaphore.ts';
 import type { Writable } from './sink-writer.ts';
 
 type Refused = Omit<Refusal, 'index'>;

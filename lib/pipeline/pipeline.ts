@@ -14,7 +14,7 @@ import type { Sink } from '../sinks/sink.ts';
 import type { Consumer, Delivery, Parking, Queue } from '../sources/source.ts';
 import { unlessAborted } from '../waiting.ts';
 import type { Shaping } from '../worker/shaping.ts';
-import type { Budget } from './budget.ts';
+import type { Budget, Ledger } from './budget.ts';
 import { Decoder } from './decoder.ts';
 import type { PipelineEvent, PipelineState } from './events.ts';
 import { Journey, Leg } from './journey.ts';
@@ -42,6 +42,7 @@ type Target = Route & { writer: Writers<Leg<Target>> };
 
 export class Pipeline {
   readonly #parts: PipelineParts;
+  readonly #ledger: Ledger;
   readonly #transformer: Transformer<Journey> | undefined;
   readonly #router: Router<Target>;
   readonly #decoder: Decoder<Leg<Target>>;
@@ -58,11 +59,12 @@ export class Pipeline {
   constructor(parts: PipelineParts) {
     const { sinks, transform, budget, slice, clock, emit } = parts;
     this.#parts = parts;
+    this.#ledger = budget.ledger(clock);
     this.#transformer =
       transform &&
       new Transformer({
         transform,
-        memory: budget.account('outputs'),
+        memory: this.#ledger.account('outputs'),
         clock,
         transformed: (journey, outputs, release) => {
           journey.releaseOutputs = release;
@@ -77,7 +79,7 @@ export class Pipeline {
       });
     this.#decoder = new Decoder({
       decode,
-      memory: budget.account('values'),
+      memory: this.#ledger.account('values'),
       slice,
       decoded: (leg, release) => {
         leg.releaseValue = release;
@@ -91,7 +93,7 @@ export class Pipeline {
     const targets = sinks.map(({ sink, kind, wants }) => {
       const writer = new Writers<Leg<Target>>({
         sink,
-        memory: budget.account('requests', sinks.length),
+        memory: this.#ledger.account('requests', sinks.length),
         clock,
         accepted: (legs) => this.#accepted(sink, legs),
         refused: (leg, refusal) => {
@@ -111,7 +113,7 @@ export class Pipeline {
   }
 
   start(): void {
-    const { queues, budget, clock, emit } = this.#parts;
+    const { queues, clock, emit } = this.#parts;
     this.#consumers = queues.map((queue) =>
       queue.consume({
         take: (delivery) => this.#take(delivery),
@@ -125,7 +127,7 @@ export class Pipeline {
         overtaken: (partition, from, to) => emit({ type: 'overtaken', partition, from, to }),
         whyNotWriting: () => whyNotWriting(this.#transformer, this.#writers),
         probeSinks: async () => whyNotWriting(this.#transformer, this.#writers) ?? probeSinks(this.#writers, clock),
-        memory: budget.account('bodies', queues.length),
+        memory: this.#ledger.account('bodies', queues.length),
       }),
     );
   }

@@ -5,8 +5,9 @@ import type { Message } from '../message.ts';
 import type { Outcome, Refusal, Retry, Sink, Suspicion } from '../sinks/sink.ts';
 import { Batches } from './batches.ts';
 import { Blame } from './blame.ts';
-import type { Account, Release } from './budget.ts';
+import type { Account } from './budget.ts';
 import type { PipelineEvent } from './events.ts';
+import type { Release } from './semaphore.ts';
 
 const MAX_IN_FLIGHT = 16;
 /** Larger batches save no CPU, and cost memory. This is by estimate: a sink counts exactly, against its own limit. */

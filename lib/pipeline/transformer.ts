@@ -7,8 +7,9 @@ import type { Message } from '../message.ts';
 import { STATION_ROUTING_KEY } from '../sources/properties.ts';
 import type { LoadedTransform } from '../transform/index.ts';
 import type { Fault, Output, Result } from '../transform/protocol.ts';
-import type { Account, Release } from './budget.ts';
+import type { Account } from './budget.ts';
 import type { PipelineEvent } from './events.ts';
+import type { Release } from './semaphore.ts';
 
 const BATCH_MESSAGES = 1000;
 const BATCH_BYTES = 1_000_000;

@@ -4,7 +4,7 @@ import { basename } from 'node:path';
 import type { Clock } from '../clock.ts';
 import { MillraceError, UserError } from '../errors.ts';
 import type { Message } from '../message.ts';
-import { Semaphore } from '../pipeline/budget.ts';
+import { Semaphore } from '../pipeline/semaphore.ts';
 import { packInputs, type Result, type Spec } from './protocol.ts';
 import { Runner } from './runner.ts';
 

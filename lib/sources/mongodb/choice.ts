@@ -1,5 +1,6 @@
 // Chooses which of the due messages to claim next. Memory is reserved for each, so nothing is claimed that cannot be held.
-import type { Account, Release } from '../../pipeline/budget.ts';
+import type { Account } from '../../pipeline/budget.ts';
+import type { Release } from '../../pipeline/semaphore.ts';
 import { BsonDocument } from './bson-document.ts';
 import type { KeyRange } from './claim-coordinator.ts';
 import { type Id, MOST_CLAIMABLE_BYTES } from './document.ts';

@@ -1,7 +1,7 @@
 import type { MongoClient } from 'mongodb';
 import { type Clock, systemClock } from '../../clock.ts';
-import { Semaphore } from '../../pipeline/budget.ts';
 import { isPattern, matcher } from '../../pipeline/routing-keys.ts';
+import { Semaphore } from '../../pipeline/semaphore.ts';
 import { type Log, throttle } from '../../telemetry/log.ts';
 import { ignore } from '../../waiting.ts';
 import type { Queue, Source } from '../source.ts';

@@ -2,8 +2,8 @@
 // writes nothing, and a broken stream is not resumed. So it also polls, with the same two queries for any number of queues.
 import type { ChangeStream, Document } from 'mongodb';
 import type { Timer } from '../../clock.ts';
-import type { Semaphore } from '../../pipeline/budget.ts';
 import { isPattern, matcher } from '../../pipeline/routing-keys.ts';
+import type { Semaphore } from '../../pipeline/semaphore.ts';
 import { ignore } from '../../waiting.ts';
 import { DUE, NO_DATE } from './document.ts';
 import type { Store } from './store.ts';

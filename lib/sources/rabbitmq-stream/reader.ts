@@ -12,7 +12,7 @@ import { writeCopy } from '../../amqp/stored-format.ts';
 import { type Original, toMessage } from '../../amqp/to-message.ts';
 import { describe } from '../../errors.ts';
 import type { Message } from '../../message.ts';
-import type { Release } from '../../pipeline/budget.ts';
+import type { Release } from '../../pipeline/semaphore.ts';
 import { unlessAborted } from '../../waiting.ts';
 import type { Offset, PartitionRef, Position } from '../checkpoint.ts';
 import { streamDeliveryId } from '../delivery-id.ts';

@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { setImmediate } from 'node:timers/promises';
-import { Account, Budget, Semaphore } from '../../../lib/pipeline/budget.ts';
+import { Account, Budget } from '../../../lib/pipeline/budget.ts';
+import { Semaphore } from '../../../lib/pipeline/semaphore.ts';
 import { Scheduler } from '../../../lib/pipeline/time-slice.ts';
 import { ManualClock } from '../../support/manual-clock.ts';
 import { ACCEPTED, DOWN, rig } from './rig.ts';

@@ -1,7 +1,7 @@
 // How much a consumer holds, and what many queues cost the server.
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
-import { Semaphore } from '../../../../lib/pipeline/budget.ts';
+import { Semaphore } from '../../../../lib/pipeline/semaphore.ts';
 import { FastClock } from '../../../support/clock.ts';
 import { freshDatabase } from '../../../support/mongodb.ts';
 import { until } from '../../../support/wait.ts';

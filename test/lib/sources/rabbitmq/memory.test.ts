@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { CopyPublisher } from '../../../../lib/amqp/copy-publisher.ts';
-import { Semaphore } from '../../../../lib/pipeline/budget.ts';
+import { Semaphore } from '../../../../lib/pipeline/semaphore.ts';
 import { freshVhost } from '../../../support/broker.ts';
 import { until } from '../../../support/wait.ts';
 import {
