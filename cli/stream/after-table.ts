@@ -5,7 +5,7 @@ import type { SharedKeys } from '../../lib/config/sinks.ts';
 import { UserError } from '../../lib/errors.ts';
 import { Scheduler } from '../../lib/pipeline/time-slice.ts';
 import type { BigqueryConfig } from '../../lib/sinks/bigquery/config.ts';
-import { bigqueryKind } from '../../lib/sinks/bigquery/kind.ts';
+import { createBigQuerySink } from '../../lib/sinks/bigquery/sink.ts';
 import type { Checkpoint, Offset } from '../../lib/sources/checkpoint.ts';
 import { createLog } from '../../lib/telemetry/log.ts';
 import { printable } from '../../lib/terminal/terminal.ts';
@@ -38,7 +38,7 @@ export async function afterTable(
 }
 
 async function finalize({ project, region, worker }: Config, own: Table, writeStream: string): Promise<void> {
-  const sink = await bigqueryKind.create(own, {
+  const sink = createBigQuerySink(own, {
     name: own.table,
     project: own.project ?? project,
     region,

@@ -5,6 +5,7 @@
 // Half of the pool is kept for things that are larger than a whole share, which have no other way through. An account
 // has a loan for one of those at a time, and a pipeline that cannot move gives its loans back (see watchdog.ts).
 import type { Clock } from '../clock.ts';
+import { unlessAborted } from '../waiting.ts';
 import { type Release, Semaphore } from './semaphore.ts';
 
 const MIB = 2 ** 20;
@@ -132,11 +133,13 @@ export class Account {
     return undefined;
   }
 
-  /** Waits for room. */
-  async take(bytes: number): Promise<Release> {
-    if (bytes <= this.share) return this.#waitFor(this.#own.take(bytes), bytes, false);
-    const turn = await this.#waitFor(this.#loan.take(1), bytes, false);
-    const room = Promise.resolve(this.#entry?.ledger.rest).then(() => this.#pool.take(bytes));
+  /** Waits for room. Rejects if the signal fires first. */
+  async take(bytes: number, signal?: AbortSignal): Promise<Release> {
+    if (bytes <= this.share) return this.#waitFor(this.#own.take(bytes, signal), bytes, false);
+    const turn = await this.#waitFor(this.#loan.take(1, signal), bytes, false);
+    const rest = Promise.resolve(this.#entry?.ledger.rest);
+    const room = (signal ? unlessAborted(signal, rest) : rest).then(() => this.#pool.take(bytes, signal));
+    room.catch(turn);
     return this.#lend(await this.#waitFor(room, bytes, true), turn);
   }
 

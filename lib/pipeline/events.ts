@@ -32,16 +32,20 @@ export type PipelineEvent =
   | { type: 'unwanted'; intended: boolean }
   /** The transform dropped it, so it was acked. */
   | { type: 'dropped' }
-  /** The transform can no longer be loaded, so its messages are held. */
+  /** The transform can no longer be loaded, or fails on every message, so its messages are held. */
   | { type: 'transform-failed'; problem: string }
   /** A stream's retention deleted the offsets from `from` up to `to` before they were read. */
   | { type: 'overtaken'; partition: string; from: number; to: number }
+  /** The pipeline has begun a long wait, for `memory` or for `parking`. */
+  | { type: 'waiting'; on: string; text: string }
+  /** The pipeline cannot move, so a large message went back to its queue to make room for another pipeline's. */
+  | { type: 'recalled'; queue: string }
   /** The pipeline stopped with these unsettled. */
   | { type: 'requeued'; messages: number };
 
 export interface PipelineState {
   name: string;
-  /** Why a queue is not being consumed, for each one that is not. */
+  /** Why the pipeline is not moving, unless it is for a failing sink. */
   problems: string[];
   warnings: string[];
   /** The source refuses writes, so that nothing can be parked. */

@@ -1,37 +1,51 @@
 // The account that a pipeline keeps of one message, until every sink has answered for all of it.
-
 import type { Message } from '../message.ts';
-import type { Refusal } from '../sinks/sink.ts';
+import type { Lane, Refused, Sink, Writable } from '../sinks/sink.ts';
+import type { Position } from '../sources/checkpoint.ts';
 import type { Delivery, Parking } from '../sources/source.ts';
+import type { MessageObserver } from './observer.ts';
 import type { Release } from './semaphore.ts';
-import type { Writable } from './sink-writer.ts';
 
-type Refused = Omit<Refusal, 'index'>;
+/** Why a step lets go of a revoked message. Parking one stores nothing, so nobody reads this. */
+export const REVOKED: Refused = { reason: 'revoked', detail: 'It will be delivered again.' };
+
+/** A message on its way to the sinks. With no `to`, their routing keys decide. */
+export interface Addressed {
+  readonly message: Message;
+  readonly to?: readonly string[] | undefined;
+}
+
+/** `stack` is safe to log. */
+type Verdict = { parking: Parking; stack: string | undefined };
+
+const NO_OUTPUTS: readonly Output[] = [];
 
 /** One message, from when it is taken until it is settled. */
 export class Journey {
   readonly delivery: Delivery;
   readonly message: Message;
-  /** Answers that its legs still wait for. */
-  pending = 0;
-  /** Only with a transform: the sinks of each output, and the outputs' memory. */
-  sentTo: (readonly { name: string }[])[] | undefined;
+  readonly observer: MessageObserver | undefined;
+  /** Those that some sink needs. */
+  outputs = NO_OUTPUTS;
+  /** For the memory of a transform's outputs. */
   releaseOutputs: Release | undefined;
-  readonly #sinks: readonly string[];
+  /** Answers that its outputs still wait for. */
+  pending = 0;
+  /** The pipeline has had it revoked to free its memory, so no step may keep it. */
+  isRecalled = false;
   /** Each sink's first. */
   #refusals: Map<string, Refused> | undefined;
+  #parked: PromiseWithResolvers<void> | undefined;
 
-  #parked: { promise: Promise<void>; resolve(): void } | undefined;
-
-  constructor(delivery: Delivery, sinks: readonly string[]) {
-    this.#sinks = sinks;
+  constructor(delivery: Delivery, observer?: MessageObserver) {
     this.delivery = delivery;
     this.message = delivery.message;
+    this.observer = observer;
   }
 
   /** Resolves if its parked copy is confirmed. */
   get parked(): Promise<void> {
-    this.#parked ??= Promise.withResolvers<void>();
+    this.#parked ??= Promise.withResolvers();
     return this.#parked.promise;
   }
 
@@ -39,73 +53,86 @@ export class Journey {
     this.#parked?.resolve();
   }
 
+  /** Parking takes only the original, and may take long. */
+  forgetOutputs(): void {
+    for (const output of this.outputs) output.forgetValue();
+    this.releaseOutputs?.();
+    [this.outputs, this.releaseOutputs] = [NO_OUTPUTS, undefined];
+  }
+
   get isRefused(): boolean {
     return this.#refusals !== undefined;
   }
 
-  refuse(sink: string, refusal: Refused): void {
+  refuse(sink: string, why: Refused): void {
     this.#refusals ??= new Map();
-    if (!this.#refusals.has(sink)) this.#refusals.set(sink, refusal);
+    if (!this.#refusals.has(sink)) this.#refusals.set(sink, why);
   }
 
   /** For a message that no sink was given this time, so that it lacks what it lacked before. */
-  unsent(reason: string, detail: string): Parking {
-    const storedIn = this.#storedIn([]);
-    return { reason, detail, ...(this.delivery.replay ?? { sinks: [], ...(storedIn.length > 0 && { storedIn }) }) };
+  unsent({ reason, detail, stack }: Refused, sinks: readonly string[]): Verdict {
+    const storedIn = this.#storedBefore(sinks);
+    const recipients = this.delivery.replay ?? { sinks: [], ...(storedIn.length > 0 && { storedIn }) };
+    return { parking: { reason, detail, ...recipients }, stack };
   }
 
-  #storedIn(accepters: readonly string[]): string[] {
-    const { delivery } = this;
-    const had = this.#sinks.filter((sink) => !delivery.needs(sink));
-    return [...new Set([...(delivery.replay?.storedIn ?? []), ...had, ...accepters])];
-  }
-
-  refusal(): { parking: Parking; stack: string | undefined } {
+  /** With `sinks`, the copy also says which of them have all their outputs, since a fixed transform may choose others. */
+  refusal(sinks?: readonly string[]): Verdict {
     const refusals = [...(this.#refusals ?? [])].sort(([a], [b]) => a.localeCompare(b));
-    const sinks = refusals.map(([sink]) => sink);
     const parking: Parking = {
       reason: [...new Set(refusals.map(([, { reason }]) => reason))].join(','),
       detail: refusals.map(([sink, { detail }]) => `${sink}: ${detail}`).join('\n'),
-      sinks,
+      sinks: refusals.map(([sink]) => sink),
     };
-    const given = this.sentTo?.flat().map(({ name }) => name);
-    if (given) parking.storedIn = this.#storedIn(given).filter((name) => !sinks.includes(name));
+    if (sinks) {
+      const given = this.outputs.flatMap((output) => output.sinks.map(({ name }) => name));
+      const stored = new Set([...this.#storedBefore(sinks), ...given]);
+      parking.storedIn = [...stored].filter((sink) => !parking.sinks.includes(sink));
+    }
     return { parking, stack: refusals.find(([, { stack }]) => stack)?.[1].stack };
+  }
+
+  #storedBefore(sinks: readonly string[]): readonly string[] {
+    return this.delivery.replay?.storedIn ?? sinks.filter((sink) => !this.delivery.needs(sink));
   }
 }
 
-/** The message, or one of its transform's outputs, on the way to its sinks. */
-export class Leg<Target> implements Writable {
+/** The message, or one of its transform's outputs, on the way to the sinks that need it. */
+export class Output implements Writable {
   readonly journey: Journey;
   readonly message: Message;
-  /** Those that take it in any order, and so after it is decoded. */
-  unordered: readonly Target[];
+  /** Among the transform's outputs. */
+  readonly place: number;
+  readonly sinks: readonly Sink[];
+  /** One for each of the sinks, if any of them has lanes. */
+  lanes: (Lane | undefined)[] | undefined;
+  /** Roughly what the decoded value adds to a request that reads it. */
+  textBytes = 0;
   releaseValue: Release | undefined;
   #pending: number;
 
-  constructor(journey: Journey, message: Message, targets: readonly Target[]) {
+  constructor(journey: Journey, message: Message, place: number, sinks: readonly Sink[]) {
     this.journey = journey;
     this.message = message;
-    this.unordered = targets;
-    this.#pending = targets.length;
-    journey.pending += targets.length;
+    this.place = place;
+    this.sinks = sinks;
+    this.#pending = sinks.length;
+    journey.pending += sinks.length;
   }
 
-  isRevoked(): boolean {
-    return this.journey.delivery.revoked === true;
+  get position(): Position | undefined {
+    return this.journey.delivery.position;
   }
 
   /** Returns whether this was the whole journey's last answer. */
   answered(): boolean {
-    if (--this.#pending === 0 && this.releaseValue) {
-      this.message.decoded = undefined;
-      this.releaseValue();
-    }
+    if (--this.#pending === 0) this.forgetValue();
     return --this.journey.pending === 0;
   }
 
-  refused(sink: string, refusal: Refused): boolean {
-    this.journey.refuse(sink, refusal);
-    return this.answered();
+  forgetValue(): void {
+    this.releaseValue?.();
+    this.releaseValue = undefined;
+    if (this.message.decoded) this.message.decoded = undefined;
   }
 }

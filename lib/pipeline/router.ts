@@ -1,29 +1,97 @@
-// Decides which sinks get a message.
+// Decides which sinks get a message, or each of its transform's outputs.
 import type { Message } from '../message.ts';
-import type { Addressed } from './transformer.ts';
+import { internalError, type Refused, type Sink } from '../sinks/sink.ts';
+import { type Addressed, type Journey, Output } from './journey.ts';
 
 export interface Route {
-  readonly name: string;
+  readonly sink: Sink;
   readonly kind: string;
   /** With none, it takes every message. */
   readonly wants?: ((message: Message) => boolean) | undefined;
 }
 
-export class Router<Each extends Route> {
-  readonly #all: readonly Each[];
-  readonly #byName: ReadonlyMap<string, Each>;
-  readonly #filtered: boolean;
+/** What becomes of a message that no sink wants. */
+export type Unwanted = 'alert' | 'drop' | 'park';
 
-  constructor(routes: readonly Each[]) {
-    this.#all = routes;
-    this.#byName = new Map(routes.map((route) => [route.name, route]));
-    this.#filtered = routes.some(({ wants }) => wants);
+/** `strays` counts the outputs that no sink wants, and that the config says to drop. */
+type Routed = { strays: number } | Refused;
+
+const DELETES_NOTHING: Refused = {
+  reason: 'invalid_output',
+  detail: 'The transform returned a delete, but none of its sinks is a table with upsert.',
+};
+
+export class Router {
+  readonly #routes: readonly Route[];
+  readonly #all: readonly Sink[];
+  readonly #byName: ReadonlyMap<string, Sink>;
+  readonly #isFiltered: boolean;
+  readonly #unwanted: Unwanted;
+  readonly #hasTransform: boolean;
+
+  constructor(routes: readonly Route[], unwanted: Unwanted, hasTransform: boolean) {
+    this.#routes = routes;
+    this.#all = routes.map(({ sink }) => sink);
+    this.#byName = new Map(this.#all.map((sink) => [sink.name, sink]));
+    this.#isFiltered = routes.some(({ wants }) => wants);
+    this.#unwanted = unwanted;
+    this.#hasTransform = hasTransform;
   }
 
-  /** The sinks that should have it, whether or not they already do. `also` names some whose routing keys do not count. */
-  wanting({ message, to }: Addressed, also?: readonly string[]): readonly Each[] {
+  /** Sets the journey's outputs, or says why to park it. A mistake in one output leaves them all unwritten. */
+  route(journey: Journey, outputs: readonly Addressed[]): Routed {
+    try {
+      return this.#route(journey, outputs);
+    } catch (error) {
+      return internalError(error);
+    }
+  }
+
+  #route(journey: Journey, outputs: readonly Addressed[]): Routed {
+    const { delivery } = journey;
+    const { replay } = delivery;
+    // A replayed original goes to the sinks that refused it, whatever their routing keys are by now.
+    const refusers = this.#hasTransform ? undefined : replay?.sinks;
+    const wanting = outputs.map((output) => this.#wanting(output, refusers));
+    let strays = 0;
+    for (const [place, { message }] of outputs.entries()) {
+      const sinks = wanting[place] ?? [];
+      if (sinks.length === 0) {
+        // A replay is meant to be written, and a filter says nothing of a message whose key is not known.
+        const isIdleReplay = ++strays === outputs.length && replay;
+        if (this.#unwanted === 'park' || isIdleReplay || message.routingKeyLost) return this.#unwantedBy(message);
+      } else if (message.isDelete && !sinks.some(({ deletes }) => deletes)) return DELETES_NOTHING;
+    }
+
+    const needs = ({ name }: Sink) => delivery.needs(name);
+    let needing = wanting.map((sinks) => (sinks.every(needs) ? sinks : sinks.filter(needs)));
+    if (replay?.sinks.length && !replay.storedIn && needing.every((sinks) => sinks.length === 0)) {
+      // The sink that refused it is gone, or the transform is new. A duplicate of an output is better than a gap.
+      if (!this.#hasTransform) return this.#unwantedBy(journey.message);
+      needing = wanting;
+    }
+    const sent: Output[] = [];
+    for (const [place, { message }] of outputs.entries()) {
+      const sinks = needing[place];
+      if (sinks?.length) sent.push(new Output(journey, message, place, sinks));
+    }
+    journey.outputs = sent;
+    return { strays };
+  }
+
+  /** The sinks that should have it, whether or not they already do. */
+  #wanting({ message, to }: Addressed, also: readonly string[] | undefined): readonly Sink[] {
     if (to) return to.flatMap((name) => this.#byName.get(name) ?? []);
-    if (!this.#filtered) return this.#all;
-    return this.#all.filter(({ name, wants }) => also?.includes(name) || (wants?.(message) ?? true));
+    if (!this.#isFiltered) return this.#all;
+    return this.#routes
+      .filter(({ sink, wants }) => also?.includes(sink.name) || (wants?.(message) ?? true))
+      .map(({ sink }) => sink);
+  }
+
+  #unwantedBy({ routingKey, routingKeyLost }: Message): Refused {
+    const lost = routingKeyLost ? " A station may have put it in place of the producer's." : '';
+    const fix = this.#unwanted === 'park' ? ' Give a sink this key, or set `unwanted: drop` if that is meant.' : '';
+    const detail = `No sink's routing_keys match the key ${JSON.stringify(routingKey)}.${lost}${fix}`;
+    return { reason: 'unwanted', detail };
   }
 }

@@ -27,9 +27,22 @@ export class Semaphore {
     return this.#waiting.length === 0 && this.#fits(amount) ? this.#take(amount) : undefined;
   }
 
-  take(amount: number): Promise<Release> {
-    return new Promise((grant) => {
-      this.#waiting.push({ amount, grant });
+  /** Rejects if the signal fires first. */
+  take(amount: number, signal?: AbortSignal): Promise<Release> {
+    return new Promise((resolve, reject) => {
+      signal?.throwIfAborted();
+      const giveUp = () => {
+        this.#waiting.splice(this.#waiting.indexOf(waiter), 1);
+        reject(signal?.reason);
+        this.#serve();
+      };
+      const grant = (release: Release) => {
+        signal?.removeEventListener('abort', giveUp);
+        resolve(release);
+      };
+      const waiter = { amount, grant };
+      signal?.addEventListener('abort', giveUp);
+      this.#waiting.push(waiter);
       this.#serve();
     });
   }

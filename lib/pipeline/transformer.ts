@@ -1,164 +1,201 @@
 // Puts messages through the user's transform, in order and in batches, within the pipeline's share of memory.
+//
+// A message that the transform fails on is parked. But a transform that fails on every message is broken, and must not park
+// the queue. So `Blame` decides, as it does for a sink: after a run of failures the messages are held, and the transform is
+// tried on later ones. If one of those works, the held ones are run again, and are parked if they fail again.
 import { backoffMs } from '../backoff.ts';
 import type { Clock } from '../clock.ts';
-import { compressionHeader } from '../decode/wrapping.ts';
 import { describe } from '../errors.ts';
 import type { Message } from '../message.ts';
-import { STATION_ROUTING_KEY } from '../sources/properties.ts';
+import type { Refused } from '../sinks/sink.ts';
 import type { LoadedTransform } from '../transform/index.ts';
-import type { Fault, Output, Result } from '../transform/protocol.ts';
+import { toMessage } from '../transform/outputs.ts';
+import type { Fault, Result } from '../transform/protocol.ts';
+import { Blame } from './blame.ts';
 import type { Account } from './budget.ts';
 import type { PipelineEvent } from './events.ts';
+import { type Addressed, type Journey, REVOKED } from './journey.ts';
 import type { Release } from './semaphore.ts';
 
 const BATCH_MESSAGES = 1000;
 const BATCH_BYTES = 1_000_000;
 /** What an output takes besides its body and headers. */
 const OUTPUT_BYTES = 600;
+/** Between tries of the oldest held message. A run of bad messages that ends sooner is not reported. */
+const RETRY_MS = 2000;
 
-/** A message on its way to the sinks. With no `to`, their routing keys decide. */
-export interface Addressed {
-  message: Message;
-  to?: readonly string[] | undefined;
-}
-
-export interface TransformerParts<Item> {
+export interface TransformerParts {
   transform: LoadedTransform;
+  isPreview?: boolean | undefined;
   memory: Account;
   clock: Clock;
-  /** The outputs are counted until `release` is called. There are none if the message is dropped. */
-  transformed(item: Item, outputs: Addressed[], release: Release): void;
-  failed(item: Item, fault: Fault): void;
+  /** There are no outputs if the message is dropped. */
+  transformed(journey: Journey, outputs: Addressed[]): void;
+  failed(journey: Journey, why: Refused): void;
   emit(event: PipelineEvent): void;
 }
 
-interface Waiting {
-  readonly message: Message;
-}
-
-export class Transformer<Item extends Waiting> {
-  /** Set while the transform cannot be run at all. */
+export class Transformer {
+  /** Set while the transform cannot be run, or fails on every message. */
   problem: string | undefined;
-  readonly #parts: TransformerParts<Item>;
-  readonly #waiting: Item[] = [];
-  readonly #closed = new AbortController();
+  readonly #parts: TransformerParts;
+  readonly #blame: Blame<Journey>;
+  #waiting: Journey[] = [];
+  /** They have failed, and no message has worked since. They are older than any that waits. */
+  #suspects: Journey[] = [];
+  #suspectedAt = 0;
   #running = false;
-  /** Room for the outputs of the first that waits. */
-  #reserved: Release | undefined;
+  #closed = false;
+  /** Ends a pause, or a wait for memory. */
+  #interrupt = new AbortController();
+  #isResting = false;
+  /** Room for the outputs of one that waits. */
+  #reserved: { journey: Journey | undefined; release: Release | undefined } | undefined;
   /** Follows how many the transform gets through, so that the same bodies are not sent to it over and over. */
   #batchMessages = BATCH_MESSAGES;
+  #failedLoads = 0;
 
-  constructor(parts: TransformerParts<Item>) {
+  constructor(parts: TransformerParts) {
     this.#parts = parts;
+    this.#blame = new Blame(parts.clock);
   }
 
-  add(item: Item): void {
-    this.#waiting.push(item);
+  get needsOtherMessages(): boolean {
+    return this.#suspects.length > 0;
+  }
+
+  add(journey: Journey): void {
+    this.#waiting.push(journey);
+    if (this.#isResting) this.#interrupt.abort();
     if (this.#running) return;
     this.#running = true;
     // Once the rest of this read from the queue has joined it.
     queueMicrotask(() => void this.#run());
   }
 
+  letGo(): void {
+    this.#interrupt.abort();
+  }
+
   close(): void {
-    this.#closed.abort();
+    this.#closed = true;
+    this.#interrupt.abort();
   }
 
   async #run(): Promise<void> {
-    const { memory } = this.#parts;
-    while (this.#waiting.length > 0 && !this.#closed.signal.aborted) {
+    const { memory, clock } = this.#parts;
+    while (!this.#closed && this.#waiting.length + this.#suspects.length > 0) {
+      this.#isResting = this.#waiting.length === 0;
+      if (this.#isResting) await clock.pause(RETRY_MS, this.#interrupt.signal);
+      if (this.#isResting || this.#interrupt.signal.aborted) this.#sweep();
+      this.#isResting = false;
+      const from = this.#waiting.length > 0 ? this.#waiting : this.#suspects;
+      const results = from.length > 0 && !this.#closed ? await this.#transform(from) : [];
       // Outputs that find no room are dropped, and made again once it is there. Keeping them meanwhile would let every
       // pipeline hold some outside the budget.
-      const lacking = this.#handOn(await this.#transformNext());
-      if (lacking > 0) this.#reserved = await memory.take(lacking);
+      const bytesNeeded = this.#handOn(from, results);
+      if (bytesNeeded === 0) continue;
+      const release = await memory.take(bytesNeeded, this.#interrupt.signal).catch(() => undefined);
+      this.#reserved = { journey: this.#waiting[0], release };
     }
-    this.#running = false;
+    this.#reserved?.release?.();
+    [this.#reserved, this.problem, this.#running] = [undefined, undefined, false];
   }
 
-  async #transformNext(): Promise<Result[]> {
-    const { transform, clock, emit } = this.#parts;
-    const { signal } = this.#closed;
+  /** A revoked suspect cannot be parked, only let go. Its queue is not consumed again while it is held. */
+  #sweep(): void {
+    const stays = (isLost: boolean | undefined, journey: Journey) => {
+      if (isLost) this.#parts.failed(journey, REVOKED);
+      return !isLost;
+    };
+    this.#interrupt = new AbortController();
+    this.#suspects = this.#suspects.filter((journey) => stays(journey.delivery.revoked, journey));
+    this.#waiting = this.#waiting.filter((journey) => stays(journey.isRecalled, journey));
+  }
+
+  async #transform(from: readonly Journey[]): Promise<Result[]> {
+    const { transform, clock } = this.#parts;
+    const most = from === this.#suspects ? 1 : this.#batchMessages;
     const batch: Message[] = [];
     let bytes = 0;
-    for (const { message } of this.#waiting) {
+    for (const { message } of from) {
       bytes += message.body.length;
-      if (batch.push(message) >= this.#batchMessages || bytes >= BATCH_BYTES) break;
+      if (batch.push(message) >= most || bytes >= BATCH_BYTES) break;
     }
-    for (let failures = 1; !signal.aborted; failures++) {
-      try {
-        const results = await transform.run(batch);
-        this.problem = undefined;
-        const done = results.length < batch.length ? results.length : this.#batchMessages;
-        this.#batchMessages = Math.min(BATCH_MESSAGES, 2 * done + 1);
-        return signal.aborted ? [] : results;
-      } catch (error) {
-        if (signal.aborted) break;
-        this.problem = `The transform cannot be run: ${describe(error)}`;
-        emit({ type: 'transform-failed', problem: this.problem });
-        await clock.pause(backoffMs(failures), signal);
-      }
+    try {
+      const results = await transform.run(batch);
+      const done = results.length < batch.length ? results.length : this.#batchMessages;
+      this.#batchMessages = Math.min(BATCH_MESSAGES, 2 * done + 1);
+      if (this.#failedLoads > 0) [this.#failedLoads, this.problem] = [0, undefined];
+      return this.#closed ? [] : results;
+    } catch (error) {
+      if (!this.#closed) this.#report(`The transform cannot be run: ${describe(error)}`);
+      await clock.pause(backoffMs(++this.#failedLoads), this.#interrupt.signal);
+      return [];
     }
-    return [];
   }
 
   /** Returns the bytes that the next message's outputs found no room for, if any. */
-  #handOn(results: readonly Result[]): number {
-    const { memory, transformed, failed } = this.#parts;
-    const items = this.#waiting.splice(0, results.length);
-    for (const [index, item] of items.entries()) {
-      const [result = [], reserved] = [results[index], this.#reserved];
-      this.#reserved = undefined;
+  #handOn(from: Journey[], results: readonly Result[]): number {
+    const { memory, transformed } = this.#parts;
+    const isRetry = from === this.#suspects;
+    const journeys = from.splice(0, results.length);
+    for (const [index, journey] of journeys.entries()) {
+      const result = results[index] ?? [];
+      const reserved = this.#claimReserved(journey, Array.isArray(result) && this.#suspects.length === 0);
       if (!Array.isArray(result)) {
-        reserved?.();
-        failed(item, result);
+        this.#failed(journey, result, isRetry);
         continue;
       }
-      const outputs = result.map((output, place) => address(item.message, output, place));
+      this.#blame.accepted(this.#blame.begin(), []);
+      this.problem = undefined;
+      if (this.#suspects.length > 0) {
+        // They go ahead of this one, unless it is the oldest of them.
+        this.#waiting = this.#suspects.splice(0).concat(isRetry ? [] : journeys.slice(index), this.#waiting);
+        if (!isRetry) return 0;
+      }
+      const outputs = result.map((output, place) => ({
+        to: output.to,
+        message: toMessage(journey.message, output, place),
+      }));
       const bytes = outputs.reduce((sum, { message: { body } }, place) => {
-        return (
-          sum + OUTPUT_BYTES + (body === item.message.body ? 0 : body.length) + (result[place]?.headers?.length ?? 0)
-        );
+        const own = body === journey.message.body ? 0 : body.length;
+        return sum + OUTPUT_BYTES + own + (result[place]?.headers?.length ?? 0);
       }, 0);
-      const release = reserved ?? memory.tryTake(bytes);
-      if (!release && bytes > 0) {
-        this.#waiting.unshift(...items.slice(index));
+      journey.releaseOutputs = reserved ?? memory.tryTake(bytes);
+      if (!journey.releaseOutputs && bytes > 0) {
+        this.#waiting.unshift(...journeys.slice(index));
         return bytes;
       }
-      transformed(item, outputs, release ?? (() => {}));
+      transformed(journey, outputs);
     }
     return 0;
   }
-}
 
-function address(message: Message, output: Output, place: number): Addressed {
-  const isOriginal = output.body === undefined;
-  const headers = output.headers === undefined ? undefined : JSON.parse(output.headers);
-  const stale = !isOriginal && compressionHeader(headers);
-  if (stale && headers[stale] === message.headers?.[stale]) delete headers[stale];
-  // A station's note of the key would bring back one that the transform replaced.
-  if (output.routingKey !== message.routingKey) delete headers?.[STATION_ROUTING_KEY];
-  return {
-    to: output.to,
-    message: {
-      // Bytes are copied, since they are a view of the whole batch.
-      body: isOriginal ? message.body : Buffer.from(output.body as string),
-      id: output.id,
-      deliveryId: place === 0 ? message.deliveryId : `${message.deliveryId}#${place}`,
-      redelivered: message.redelivered,
-      queue: message.queue,
-      exchange: message.exchange,
-      routingKey: output.routingKey,
-      routingKeyBytes: output.routingKey === message.routingKey ? message.routingKeyBytes : undefined,
-      routingKeyLost: message.routingKeyLost && output.routingKey === message.routingKey,
-      contentType: output.contentType ?? (isOriginal ? message.contentType : undefined),
-      contentEncoding: isOriginal ? message.contentEncoding : undefined,
-      headers: headers && Object.keys(headers).length > 0 ? headers : undefined,
-      publishedAt: message.publishedAt,
-      receivedAt: message.receivedAt,
-      isDelete: output.isDelete,
-      streamOffset: message.streamOffset,
-      orderingKey: output.orderingKey,
-      format: typeof output.body === 'string' ? undefined : message.format,
-    },
-  };
+  #claimReserved(journey: Journey, isHandedOn: boolean): Release | undefined {
+    const reserved = this.#reserved;
+    this.#reserved = undefined;
+    if (reserved?.journey === journey && isHandedOn) return reserved.release;
+    reserved?.release?.();
+    return undefined;
+  }
+
+  #failed(journey: Journey, fault: Fault, isRetry: boolean): void {
+    const { isPreview, clock, failed } = this.#parts;
+    // A replay has failed before, so that it fails again says nothing new of the transform.
+    if (isPreview || journey.delivery.replay || this.#blame.isCulprit(journey, { ...fault, odds: 'likely' })) {
+      failed(journey, fault);
+      return;
+    }
+    if (this.#suspects.length === 0 && !isRetry) this.#suspectedAt = clock.monotonic();
+    this.#suspects[isRetry ? 'unshift' : 'push'](journey);
+    if (clock.monotonic() - this.#suspectedAt < RETRY_MS || (this.problem && !isRetry)) return;
+    const where = fault.stack ? ` at ${fault.stack.split('\n')[0]}` : '';
+    this.#report(`The transform fails on every message (${fault.reason}${where})`);
+  }
+
+  #report(problem: string): void {
+    this.problem = problem;
+    this.#parts.emit({ type: 'transform-failed', problem });
+  }
 }

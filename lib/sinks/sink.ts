@@ -1,13 +1,14 @@
 // What a pipeline knows about a sink, whatever its kind.
 import type { Clock } from '../clock.ts';
+import { describe, stackOf } from '../errors.ts';
 import type { Message } from '../message.ts';
 import type { ConversionCounts, SinkFailure } from '../pipeline/events.ts';
 import type { TimeSlice } from '../pipeline/time-slice.ts';
+import type { Committer, Journal, PartitionRef, Position } from '../sources/checkpoint.ts';
 import type { Log } from '../telemetry/log.ts';
 
-export interface Refusal {
-  /** The message's place in the batch. */
-  index: number;
+/** Why a message is to be parked. */
+export interface Refused {
   /** A fixed phrase, such as `too_large`. It is stored with the parked message, and users select by it. */
   reason: string;
   /** May quote the body, so it is stored with the parked message and never logged. */
@@ -16,8 +17,13 @@ export interface Refusal {
   stack?: string | undefined;
 }
 
+export interface Refusal extends Refused {
+  /** The message's place in the batch. */
+  index: number;
+}
+
 /** A failure that names no message, though one may have caused it. It is that message's refusal if it turns out so. */
-export interface Suspicion extends Omit<Refusal, 'index'> {
+export interface Suspicion extends Refused {
   /** `likely` and `possible` mean that nothing was stored. `unlikely` is for timeouts and the like. */
   odds: 'likely' | 'possible' | 'unlikely';
 }
@@ -39,44 +45,76 @@ export type Outcome =
   | { kind: 'split' }
   | Retry;
 
-/** A sink makes one attempt and classifies the answer. Retrying is its writer's job. */
+/** The error's message may quote a body, so it goes with the parked copy, and only the stack goes to the log. */
+export const internalError = (error: unknown): Refused => ({
+  reason: 'internal_error',
+  detail: describe(error),
+  stack: stackOf(error),
+});
+
+export function failedAttempt(error: unknown, sink: string): Retry {
+  const suspicion: Suspicion = { odds: 'likely', ...internalError(error) };
+  return {
+    kind: 'retry',
+    problem: `An error in Millrace stops writes to ${sink}`,
+    details: suspicion.stack,
+    suspicion,
+  };
+}
+
+export interface Batching {
+  /** The most in one write. */
+  messages: number;
+  /** The same, by estimate. A sink counts exactly, against its own limit. */
+  bytes: number;
+  /** How long a message waits for company when traffic is light. */
+  lingerMs: number;
+  /** The most writes under way at once. */
+  inFlight: number;
+  /** All of a message's outputs go in one write, whatever its size, and are refused together. */
+  wholeMessages?: boolean;
+}
+
+/** An ordering key or a partition. */
+export type Lane = string | PartitionRef;
+
+/** A message, or one of its transform's outputs. */
+export interface Writable {
+  readonly message: Message;
+  /** Only from a stream. */
+  readonly position?: Position | undefined;
+}
+
+/** A sink makes one attempt and classifies the answer. Batching, order and retries are its writer's job. */
 export interface Sink {
   /** Unique in its pipeline. Parked messages and metrics carry it. */
   readonly name: string;
-  /** The most messages that one write may hold. One that holds none only asks whether the sink answers. */
-  readonly maxMessages: number;
+  readonly batching: Batching;
   /** It acts on a message's `isDelete`. */
   readonly deletes?: boolean;
-  /** Whether to decode the message ahead, within the worker's budget. A sink gets the value from `bodyOf` in any case. */
-  readsValue?(message: Message): boolean;
-  /** Settles by the sink's deadline. It rejects only with an error of our own code. Several may be under way at once. */
-  write(messages: readonly Message[], orderingKey?: string): Promise<Outcome>;
+  /** Whether `write` reads the decoded body. A sink gets the value from `bodyOf`, whether or not it was decoded ahead. */
+  needsValue?(message: Message): boolean;
+  /** The same, for `laneOf`. */
+  laneNeedsValue?(message: Message): boolean;
+  /** The outputs of one lane are written in their order, each batch after the last is accepted. With none, in any order. */
+  laneOf?(output: Writable): Lane | undefined;
+  /**
+   * Settles by the sink's deadline, and rejects only with an error of our own code. An empty batch only asks whether the
+   * sink answers.
+   */
+  write(batch: readonly Writable[], lane?: Lane): Promise<Outcome>;
   /** Asked once about each stored message, however it came to be stored. Undefined if the sink converts no values. */
-  countErrors?(stored: readonly { message: Message }[]): ConversionCounts | undefined;
-  /** Only if it keeps an order. Messages with one key are written together, and each batch after the last is accepted. */
-  orderingKeyOf?(message: Message): string | undefined;
-  /** Only if it writes each row once. `write` is then for replays alone. */
-  readonly writeStreams?: WriteStreams | undefined;
+  countErrors?(stored: readonly Writable[]): ConversionCounts | undefined;
   close(): Promise<void>;
-}
 
-export interface Appended {
-  outcome: Outcome;
-  /** The rows may have been stored, or may yet be. */
-  inDoubt: boolean;
-  /** The write stream takes no more rows. */
-  closed: boolean;
-}
+  // The rest is for a sink that saves its own checkpoints in a stream's journal.
 
-/** BigQuery's committed streams. An append lands whole or not at all, and only at the stream's end. No call rejects, unless as `write` does. */
-export interface WriteStreams {
-  create(): Promise<string | Retry>;
-  /** One row for each message. Rows that are at this offset already count as accepted. */
-  append(stream: string, offset: number, messages: readonly Message[]): Promise<Appended>;
-  /** Stops all further appends, and counts the rows. `lost` means that the count can no longer be had. */
-  finalize(stream: string): Promise<number | Retry | 'lost'>;
-  /** This process will not append to it again. */
-  release(stream: string): void;
+  /** Rejects if it cannot be told how far the last owner came. */
+  takeOver?(partition: PartitionRef, journal: Journal): Promise<Committer>;
+  /** The message here will be parked in place of being written. `parked` resolves only if its copy is confirmed. */
+  awaitParking?(position: Position, parked: Promise<void>): void;
+  /** What the output's lane must wait for before it can go, if anything. */
+  blocker?(output: Writable): Promise<unknown> | undefined;
 }
 
 /** What a sink of any kind is created with, besides its own config. */

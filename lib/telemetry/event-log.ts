@@ -74,6 +74,16 @@ export class EventLog {
         );
         break;
       }
+      case 'waiting':
+        if (this.#mayLog(`waiting ${event.on}`)) log.warn(`${name}: ${event.text}`);
+        break;
+      case 'recalled':
+        if (!this.#mayLog(event.type)) break;
+        log.warn(
+          `${name}: a large message that cannot be written or parked yet goes back to ${event.queue}, since another ` +
+            'pipeline needs its memory. A sink that already has it may get it again.',
+        );
+        break;
       case 'requeued':
         log.warn(`${name}: requeuing ${count(event.messages)}.`);
         break;

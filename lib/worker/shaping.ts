@@ -3,15 +3,11 @@
 import { readsStream } from '../config/kind.ts';
 import type { Config, PipelineConfig } from '../config/schema.ts';
 import { loadFormat } from '../decode/index.ts';
-import type { Message } from '../message.ts';
+import type { PipelineParts } from '../pipeline/pipeline.ts';
 import { hasOrderingKey, sinksOf } from '../sinks/index.ts';
-import type { LoadedTransform, Transforms } from '../transform/index.ts';
+import type { Transforms } from '../transform/index.ts';
 
-export interface Shaping {
-  /** Absent for plain JSON. */
-  format?: Message['format'];
-  transform?: LoadedTransform | undefined;
-}
+export type Shaping = Pick<PipelineParts, 'format' | 'transform'>;
 
 /** Throws a `UserError` that names the file and its fault. */
 export async function loadShaping(

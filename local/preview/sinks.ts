@@ -1,6 +1,7 @@
 // Sinks that send nothing. Each encodes its request as the real one does, and reads it back by the stand-ins' rules.
 import type { Config, PipelineConfig } from '../../lib/config/schema.ts';
 import { bodyOf } from '../../lib/decode/index.ts';
+import { UNORDERED } from '../../lib/google/batching.ts';
 import type { Message } from '../../lib/message.ts';
 import { listLeftovers } from '../../lib/sinks/bigquery/columns/leftover.ts';
 import type { BigqueryConfig } from '../../lib/sinks/bigquery/config.ts';
@@ -11,7 +12,7 @@ import type { RestRow } from '../../lib/sinks/bigquery/rest.ts';
 import { sinksOfKind } from '../../lib/sinks/index.ts';
 import { encodeRequest, MAX_MESSAGES } from '../../lib/sinks/pubsub/encode.ts';
 import { pubsubKind } from '../../lib/sinks/pubsub/kind.ts';
-import { orderingKeys } from '../../lib/sinks/pubsub/ordering.ts';
+import { orderingLanes } from '../../lib/sinks/pubsub/ordering.ts';
 import type { Outcome, Sink } from '../../lib/sinks/sink.ts';
 import type { Field } from '../../lib/terminal/values.ts';
 import { CommittedStreams } from '../google/bigquery/committed.ts';
@@ -40,7 +41,7 @@ export interface RowPreview {
 export type Preview = RowPreview | PublishedMessage;
 
 /** What a sink would store of each message, or else why it would store none of them. */
-export interface Previewer extends Pick<Sink, 'name' | 'deletes' | 'readsValue'> {
+export interface Previewer extends Pick<Sink, 'name' | 'deletes' | 'needsValue'> {
   kind: string;
   preview(messages: readonly Message[]): Promise<Preview[] | Outcome>;
 }
@@ -73,7 +74,7 @@ export function previewersOf({ project, pipelines }: Config, pipeline: PipelineC
       async preview(messages: readonly Message[]) {
         const encoded = encodeRequest(`projects/${config.project ?? project}/topics/${config.topic}`, messages);
         if (encoded.kind !== 'request') return encoded;
-        const keys = messages.map(orderingKeys(config));
+        const keys = messages.map((message) => orderingLanes(config).laneOf({ message }));
         return readPublish(encoded.request).messages.map((each, index) => ({
           ...each,
           orderingKey: keys[index] ?? '',
@@ -138,7 +139,7 @@ function tablePreviewer(name: string, config: BigqueryConfig, table: Table): Pre
     name,
     kind: bigqueryKind.key,
     deletes: !!config.upsert,
-    readsValue: () => !!layout.typed?.readsBody,
+    needsValue: () => !!layout.typed?.readsBody,
     preview,
   };
 }
@@ -146,8 +147,9 @@ function tablePreviewer(name: string, config: BigqueryConfig, table: Table): Pre
 export function previewSink(previewer: Previewer, stored: (message: Message, preview: Preview) => void): Sink {
   return {
     ...previewer,
-    maxMessages: MAX_MESSAGES,
-    async write(messages) {
+    batching: { messages: MAX_MESSAGES, ...UNORDERED },
+    async write(batch) {
+      const messages = batch.map(({ message }) => message);
       const previews = await previewer.preview(messages);
       if (!Array.isArray(previews)) return previews;
       for (const [index, message] of messages.entries()) if (previews[index]) stored(message, previews[index]);

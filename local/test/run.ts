@@ -58,6 +58,7 @@ export async function runPipeline(
       name,
       queues: [feed],
       sinks,
+      isPreview: true,
       unwanted: settings.unwanted,
       budget: new Budget(config.worker.buffer_mib * 2 ** 20, 1),
       slice: new Scheduler(clock).slice(),

@@ -5,7 +5,7 @@ import { borrow } from '../../google/spare-buffers.ts';
 import { contentRoom, fieldBytes, WIRE_SLACK, Wire } from '../../google/wire.ts';
 import type { Message } from '../../message.ts';
 import type { TimeSlice } from '../../pipeline/time-slice.ts';
-import type { Outcome, Refusal } from '../sink.ts';
+import type { Outcome, Refusal, Refused } from '../sink.ts';
 import type { FailedColumns } from './error-counts.ts';
 import type { Layout } from './layout.ts';
 import { payloadColumn, planRow, type Row } from './row.ts';
@@ -114,7 +114,7 @@ export class BatchEncoder {
     };
   }
 
-  #plan(message: Message): Row | Omit<Refusal, 'index'> {
+  #plan(message: Message): Row | Refused {
     const [layout, wire, room] = [this.#layout, this.#fields, this.#rowRoom];
     const target = payloadColumn(layout, message);
     if (!target && layout.payload) {

@@ -12,15 +12,34 @@
 import type { Clock } from '../../clock.ts';
 import { MillraceError } from '../../errors.ts';
 import type { Message } from '../../message.ts';
-import { failedAttempt } from '../../pipeline/sink-writer.ts';
 import type { Committer, Journal, Offset, PendingAppend } from '../../sources/checkpoint.ts';
 import { ignore, unlessAborted } from '../../waiting.ts';
-import type { Outcome, Retry, WriteStreams } from '../sink.ts';
+import { failedAttempt, type Outcome, type Retry } from '../sink.ts';
 
 /** BigQuery forgets a write stream after three days without traffic. */
 const IDLE_MS = 86_400_000;
 /** How long a batch waits for a message in its midst to be parked, before the part ahead of that message goes alone. */
 const PARKING_MS = 500;
+
+export interface Appended {
+  outcome: Outcome;
+  /** The rows may have been stored, or may yet be. */
+  inDoubt: boolean;
+  /** The write stream takes no more rows. */
+  closed: boolean;
+}
+
+/** Committed streams. An append lands whole or not at all, and only at the stream's end. Only an error of ours rejects. */
+export interface WriteStreams {
+  create(): Promise<string | Retry>;
+  /** One row for each message. Rows that are at this offset already count as accepted. */
+  append(stream: string, offset: number, messages: readonly Message[]): Promise<Appended>;
+  /** Stops all further appends, and counts the rows. `lost` means that the count can no longer be had. */
+  finalize(stream: string): Promise<number | Retry | 'lost'>;
+  /** This process will not append to it again. */
+  release(stream: string): void;
+  close(): Promise<void>;
+}
 
 export interface Row {
   readonly message: Message;

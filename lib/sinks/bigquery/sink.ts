@@ -1,5 +1,6 @@
 import * as grpc from '@grpc/grpc-js';
 import { isCompressed } from '../../decode/wrapping.ts';
+import { UNORDERED } from '../../google/batching.ts';
 import { clientOptions } from '../../google/client.ts';
 import { type Destination, explain, explainStatus } from '../../google/errors.ts';
 import { readStatus, type Status, statusOf } from '../../google/status.ts';
@@ -9,8 +10,10 @@ import { type KnownTable, StreamExpired } from './connection.ts';
 import { Connections, SchemaUnread } from './connections.ts';
 import { BatchEncoder, encodePaced, encodeRows } from './encode.ts';
 import { ErrorCounts } from './error-counts.ts';
+import type { WriteStreams } from './exactly-once.ts';
 import { errorsLag, extraFields, needsLaggingColumn, type PendingColumns } from './lag.ts';
 import type { Layout, RowConfig } from './layout.ts';
+import { exactlyOnce } from './partition-lanes.ts';
 import { UnfitTable } from './unfit-table.ts';
 import { NO_PRIMARY_KEY } from './upsert.ts';
 import type { AppendResponse } from './write-api.ts';
@@ -40,7 +43,7 @@ const FIXES: Destination['fixes'] = {
   RESOURCE_EXHAUSTED: "If it lasts, raise the project's Storage Write API quotas for throughput and connections.",
 };
 
-export function createBigQuerySink(config: Table, context: SinkContext): Sink {
+export function createBigQuerySink(config: Table, context: SinkContext): Sink & { writeStreams?: WriteStreams } {
   const { dataset, table, upsert } = config;
   const { name, project, timeoutMs, log, env, clock, slice } = context;
   const path = `projects/${project}/datasets/${dataset}/tables/${table}`;
@@ -190,22 +193,25 @@ export function createBigQuerySink(config: Table, context: SinkContext): Sink {
   }
 
   /** Until the schema is known only compressed bodies are decoded ahead, since they can be far larger than they look. */
-  const readsValue = (message: Message) =>
+  const needsValue = (message: Message) =>
     connections.layout ? !!connections.layout.typed?.readsBody : isCompressed(message);
 
-  const writeStreams = config.exactly_once
-    ? new CommittedStreams({ table: path, options, destination, clock, timeoutMs, write })
-    : undefined;
-  return {
+  const sink: Sink = {
     name,
-    maxMessages: MAX_ROWS,
+    batching: { messages: MAX_ROWS, ...UNORDERED },
     deletes: !!upsert,
-    readsValue,
-    write: (messages) => write(messages, defaultStream),
+    needsValue,
+    write: (batch) =>
+      write(
+        batch.map(({ message }) => message),
+        defaultStream,
+      ),
     countErrors: (stored) => errorCounts.count(stored),
-    writeStreams,
-    close: async () => void (await Promise.all([connections.close(), writeStreams?.close()])),
+    close: () => connections.close(),
   };
+  if (!config.exactly_once) return sink;
+  const writeStreams = new CommittedStreams({ table: path, options, destination, clock, timeoutMs, write });
+  return { ...exactlyOnce(sink, writeStreams, clock), writeStreams };
 }
 
 /** Only an error that names a row refuses a message. */

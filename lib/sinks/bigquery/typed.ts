@@ -2,7 +2,7 @@
 
 import type { Wire } from '../../google/wire.ts';
 import type { Message } from '../../message.ts';
-import type { Refusal } from '../sink.ts';
+import type { Refused } from '../sink.ts';
 import { RowValues } from './columns/fill.ts';
 import { findLeftover } from './columns/leftover.ts';
 import type { TypedColumn } from './columns/plan.ts';
@@ -19,7 +19,7 @@ const LOST = {
 };
 
 export type TypedResult =
-  | Omit<Refusal, 'index'>
+  | Refused
   /** `canRetryUntyped` if the row has values that it could be stored without. `failed` has the columns with errors. */
   | { canRetryUntyped: boolean; failed: ReadonlySet<string> | undefined };
 

@@ -7,9 +7,10 @@ import { type Destination, explain } from '../../google/errors.ts';
 import type { Method } from '../../google/protos.ts';
 import { readStatus, type Status, statusOf } from '../../google/status.ts';
 import type { Message } from '../../message.ts';
-import type { Appended, Outcome, Retry, SinkContext, WriteStreams } from '../sink.ts';
+import type { Outcome, Retry, SinkContext } from '../sink.ts';
 import { Connection, type KnownTable } from './connection.ts';
 import type { CreateRequest } from './encode.ts';
+import type { Appended, WriteStreams } from './exactly-once.ts';
 import { extraFields } from './lag.ts';
 import { API, type AppendResponse, createWriteStream, finalizeWriteStream } from './write-api.ts';
 

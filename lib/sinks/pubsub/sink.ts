@@ -1,17 +1,17 @@
 // Not `Topic`, which rewrites attribute values and batches and retries with no bound, nor the generated `publish`, which
 // merges calls that are close in time and gives each the others' errors.
 import * as grpc from '@grpc/grpc-js';
+import { IN_LANES, UNORDERED } from '../../google/batching.ts';
 import { asIs, Channel, routeTo } from '../../google/channel.ts';
 import { clientOptions } from '../../google/client.ts';
 import { type Destination, explain } from '../../google/errors.ts';
 import { SharedClients } from '../../google/shared-clients.ts';
 import { giveBack } from '../../google/spare-buffers.ts';
 import { statusOf } from '../../google/status.ts';
-import type { Message } from '../../message.ts';
-import type { Outcome, Sink, SinkContext } from '../sink.ts';
+import type { Lane, Outcome, Sink, SinkContext, Writable } from '../sink.ts';
 import type { PubsubConfig } from './config.ts';
 import { encodeRequest, MAX_MESSAGES } from './encode.ts';
-import { NO_REGION, orderingKeys } from './ordering.ts';
+import { NO_REGION, orderingLanes } from './ordering.ts';
 
 const PUBLISH = { path: '/google.pubsub.v1.Publisher/Publish', encode: asIs, decode: asIs };
 
@@ -55,8 +55,12 @@ export function createPubSubSink(config: PubsubConfig, context: SinkContext): Si
     );
   }
 
-  async function write(messages: readonly Message[], orderingKey?: string): Promise<Outcome> {
-    const encoded = encodeRequest(topicName, messages, orderingKey);
+  async function write(batch: readonly Writable[], lane?: Lane): Promise<Outcome> {
+    const encoded = encodeRequest(
+      topicName,
+      batch.map(({ message }) => message),
+      typeof lane === 'string' ? lane : undefined,
+    );
     if (encoded.kind !== 'request') return encoded;
     let client: Channel | undefined;
     try {
@@ -77,9 +81,9 @@ export function createPubSubSink(config: PubsubConfig, context: SinkContext): Si
 
   return {
     name,
-    maxMessages: MAX_MESSAGES,
+    batching: { messages: MAX_MESSAGES, ...(ordered ? IN_LANES : UNORDERED) },
     write,
-    ...(ordered && { orderingKeyOf: orderingKeys(config) }),
+    ...(ordered && orderingLanes(config)),
     close: () => clients.close(),
   };
 }

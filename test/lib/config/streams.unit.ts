@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { parseConfig } from '../../../lib/config/load.ts';
-import { orderingKeys } from '../../../lib/sinks/pubsub/ordering.ts';
+import { orderingLanes } from '../../../lib/sinks/pubsub/ordering.ts';
 import { parseEntry } from '../../../lib/sources/rabbitmq-stream/journal-log.ts';
 import { companionOf, journalOf } from '../../../lib/sources/rabbitmq-stream/names.ts';
 
@@ -51,7 +51,7 @@ test('the stored names never change, and the longest fit AMQP', () => {
 });
 
 test('an ordering key is the text of a value, from the body or the headers', () => {
-  const keyOf = (config, body, more) => orderingKeys(config)({ body: Buffer.from(body), ...more });
+  const keyOf = (config, body, more) => orderingLanes(config).laneOf({ message: { body: Buffer.from(body), ...more } });
   const id = { ordering_key: 'a.id' };
   assert.equal(keyOf(id, '{"a":{"id":12345678901234567891}}'), '12345678901234567891');
   assert.deepEqual(

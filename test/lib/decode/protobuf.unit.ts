@@ -6,7 +6,7 @@ import * as fc from 'fast-check';
 import { loadFormat } from '../../../lib/decode/index.ts';
 import { MAX_VALUES } from '../../../lib/decode/limits.ts';
 import { CodedNumber, ExactNumber } from '../../../lib/decode/value.ts';
-import { orderingKeys } from '../../../lib/sinks/pubsub/ordering.ts';
+import { orderingLanes } from '../../../lib/sinks/pubsub/ordering.ts';
 import { withBigInts } from '../../../lib/transform/numbers.ts';
 import { folderWith } from '../../support/files.ts';
 import { fill } from '../sinks/bigquery/columns/support.ts';
@@ -227,7 +227,7 @@ test('an enum is its number in a column of numbers, and its name everywhere else
   assert.deepEqual(cells, [1n, '1', 'PAID', '"PAID"', undefined, undefined]);
   assert.match(errors.BOOL, /^"PAID" is not true/);
   assert.match(fill([column('all', 'JSON')], { all: { from: '$' } }, body, { format }).cells[0], /"state":"PAID"/);
-  assert.equal(orderingKeys({ ordering_key: 'state' })({ body, format }), 'PAID');
+  assert.equal(orderingLanes({ ordering_key: 'state' }).laneOf({ message: { body, format } }), 'PAID');
   const decoded = format.decode({ body });
   assert.ok(decoded.hasSpecialNumber);
   assert.equal(withBigInts(decoded.body.value).state, 'PAID');

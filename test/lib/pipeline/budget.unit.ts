@@ -39,7 +39,7 @@ test('small things borrow at most half of the pool, and one larger than the pool
 test('a body is decoded once, however often its write is retried, and not at all if no sink reads it', async (t) => {
   const decode = t.mock.fn(() => sized(100));
   const { pubsub, bigquery, source, deliver, pass } = rig({ decode });
-  bigquery.readsValue = ({ body }) => String(body) === 'typed';
+  bigquery.needsValue = ({ body }) => String(body) === 'typed';
   deliver('typed');
   deliver('plain');
   await pass(10);
@@ -57,7 +57,7 @@ test('a body is decoded once, however often its write is retried, and not at all
 
 test('an inflated body fills the batches of the sink that reads its value, and of no other', async () => {
   const { pubsub, bigquery, deliver, pass } = rig({ decode: () => ({ ...sized(MIB), textBytes: MIB }) });
-  bigquery.readsValue = () => true;
+  bigquery.needsValue = () => true;
   for (const body of 'abc') deliver(body);
   await pass(10);
   assert.deepEqual([pubsub.writes.length, bigquery.writes.length], [1, 3]);
@@ -68,7 +68,7 @@ test('however many pipelines there are, decoded values and requests stay within 
   const worlds = Array.from({ length: 30 }, () => rig({ clock, budget, decode: () => sized(20 * MIB) }));
   const body = Buffer.alloc(8 * MIB);
   const all = worlds.flatMap(({ bigquery, deliver }) => {
-    bigquery.readsValue = () => true;
+    bigquery.needsValue = () => true;
     return [1, 2, 3].map(() => deliver('', { message: { body, receivedAt: 0 } }));
   });
   for (let round = 0; worlds.some(({ source }) => source.acked.length < 3); round++) {

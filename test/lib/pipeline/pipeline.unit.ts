@@ -51,6 +51,7 @@ test('ends a batch at the count and at the size that a sink takes', async () => 
 test('retries a failing sink alone, one probe at a time, with pauses that grow to five seconds', async () => {
   const { pipeline, pubsub, bigquery, source, entries, deliver, pass } = rig({ maxMessages: 1 });
   for (const body of 'abc') deliver(body);
+  await pass(0);
   while (pubsub.writes.length) await pubsub.writes[0].answer(ACCEPTED);
   while (bigquery.writes.length) await bigquery.writes[0].answer(DOWN);
   for (const ceiling of [100, 200, 400, 800, 1600, 3200, 5000, 5000]) {
@@ -153,6 +154,7 @@ test('a revoked message that keeps timing out is let go unacked, so that its que
 test('stopping cuts a pause short, and requeues what is left at the deadline', async () => {
   const { pipeline, pubsub, bigquery, source, deliver, pass } = rig({ maxMessages: 1 });
   for (const body of 'ab') deliver(body);
+  await pass(0);
   while (pubsub.writes.length) await pubsub.writes[0].answer(ACCEPTED);
   while (bigquery.writes.length) await bigquery.writes[0].answer(DOWN);
   const deadline = new AbortController();

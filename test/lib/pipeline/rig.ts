@@ -1,5 +1,6 @@
 // A pipeline between a queue and sinks that the test plays by hand, on a clock that it moves.
 import { setImmediate } from 'node:timers/promises';
+import { UNORDERED } from '../../../lib/google/batching.ts';
 import { Budget } from '../../../lib/pipeline/budget.ts';
 import { Pipeline } from '../../../lib/pipeline/pipeline.ts';
 import { Scheduler } from '../../../lib/pipeline/time-slice.ts';
@@ -19,12 +20,14 @@ function scriptedSink(name, maxMessages) {
   const writes = [];
   return {
     name,
-    maxMessages,
+    batching: { messages: maxMessages, ...UNORDERED },
     /** Writes that await an answer. */
     writes,
-    write: (messages) =>
+    write: (batch, lane) =>
       new Promise((resolve) => {
+        const messages = batch.map(({ message }) => message);
         const write = {
+          lane,
           bodies: messages.map(({ body }) => String(body)),
           messages,
           async answer(outcome) {
@@ -51,11 +54,10 @@ export function rig({
   const bigquery = scriptedSink('bigquery', maxMessages);
   const { log, entries } = recordedLog();
   const source = { acked: [], parked: [], closed: false, state: { blocked: false, held: 0, window: 100 } };
-  let take = (_) => {};
   const queue = {
     name: 'events',
     consume(handler) {
-      take = handler.take;
+      source.handler = handler;
       return {
         state: () => source.state,
         widen,
@@ -93,7 +95,7 @@ export function rig({
       park: async (parking) => source.parked.push({ body, ...parking }) > 0,
       ...overrides,
     };
-    take(delivery);
+    source.handler.take(delivery);
     return delivery;
   }
 

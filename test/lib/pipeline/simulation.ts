@@ -57,9 +57,10 @@ export function simulate({ prefetch = 5000, transformed = false, ...parts } = {}
   const [acked, parked, early, broken, calls] = [new Set(), new Map(), [], {}, { pubsub: 0, bigquery: 0 }];
   let [next, held, window] = [0, 0, Math.min(prefetch, 64)];
 
-  world.bigquery.readsValue = () => true;
+  world.bigquery.needsValue = () => true;
   for (const name of SINKS) {
-    world[name].write = async (messages) => {
+    world[name].write = async (batch) => {
+      const messages = batch.map(({ message }) => message);
       calls[name]++;
       await clock.pause(LATENCY_MS);
       if (broken[name] === 'down') return { kind: 'retry', problem: 'Down' };

@@ -6,7 +6,7 @@ import { Scheduler } from '../../../lib/pipeline/time-slice.ts';
 import { createBigQuerySink } from '../../../lib/sinks/bigquery/sink.ts';
 import { message, recordedLog } from '../../support/messages.ts';
 import { until } from '../../support/wait.ts';
-import { ACCEPTED, BINARY, contextOf, refusals, setUpBigQuery, TABLE } from './support.ts';
+import { ACCEPTED, BINARY, contextOf, ofMessages, refusals, setUpBigQuery, TABLE } from './support.ts';
 
 const text = (name, more = {}) => ({ name, type: 'STRING', ...more });
 const PLACES = [text('source_payload'), text('city'), text('country')];
@@ -24,7 +24,7 @@ async function setUp(t, options) {
   function sibling(config) {
     const env = { BIGQUERY_STORAGE_EMULATOR_HOST: rig.server.host };
     const context = contextOf('sibling', { log: recordedLog().log, env, slice });
-    const sink = createBigQuerySink({ dataset: 'streaming', table: 'events', ...config }, context);
+    const sink = ofMessages(createBigQuerySink({ dataset: 'streaming', table: 'events', ...config }, context));
     t.after(() => sink.close());
     return sink;
   }

@@ -8,7 +8,7 @@ import { createBigQuerySink } from '../../../lib/sinks/bigquery/sink.ts';
 import { deduplicatedViewSql, STANDARD_COLUMNS } from '../../../lib/sinks/bigquery/table.ts';
 import { message, recordedLog } from '../../support/messages.ts';
 import { until } from '../../support/wait.ts';
-import { ACCEPTED, contextOf, refusals, setUpBigQuery } from './support.ts';
+import { ACCEPTED, contextOf, ofMessages, refusals, setUpBigQuery } from './support.ts';
 
 const COLUMNS = [
   ...STANDARD_COLUMNS,
@@ -170,7 +170,7 @@ test('tables share a connection, and one that is refused neither fails nor repea
   const names = Array.from({ length: 20 }, (_, n) => `t${n}`);
   const columnsOf = (name) => [...STANDARD_COLUMNS, { name, type: 'INT64' }];
   for (const name of names) await server.createTable('p', 'd', name, columnsOf(name));
-  const sinks = names.map((table) => createBigQuerySink({ dataset: 'd', table }, context));
+  const sinks = names.map((table) => ofMessages(createBigQuerySink({ dataset: 'd', table }, context)));
   t.after(() => Promise.all(sinks.map((sink) => sink.close())));
   const round = async () =>
     (await Promise.all(sinks.map((sink, n) => sink.write([json({ [names[n]]: n })])))).map(({ kind }) => kind);

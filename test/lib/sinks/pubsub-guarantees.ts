@@ -42,7 +42,9 @@ export function pubSubGuarantees(setUp, options = {}) {
 
   test('full batches side by side arrive once each', options, async (t) => {
     const { sink, stored } = await setUp(t);
-    const batches = [0, 1, 2].map((n) => Array.from({ length: sink.maxMessages }, (_, i) => message(`${n}.${i}`)));
+    const batches = [0, 1, 2].map((n) =>
+      Array.from({ length: sink.batching.messages }, (_, i) => message(`${n}.${i}`)),
+    );
     assert.deepEqual(await Promise.all(batches.map((batch) => sink.write(batch))), [ACCEPTED, ACCEPTED, ACCEPTED]);
     const arrived = (await stored(3000)).map(({ data }) => String(data));
     assert.deepEqual(arrived.sort(), batches.flatMap((batch) => batch.map(({ body }) => String(body))).sort());

@@ -104,7 +104,7 @@ test('a request of exactly 10 MB goes, and a byte or a message more is split', a
   assert.equal(wireBytes(batch(edge)), 10_000_000);
   assert.deepEqual(await sink.write(batch(edge)), ACCEPTED);
   assert.deepEqual(await sink.write(batch(edge + 1)), SPLIT);
-  assert.deepEqual(await sink.write(Array(sink.maxMessages + 1).fill(message('a'))), SPLIT);
+  assert.deepEqual(await sink.write(Array(sink.batching.messages + 1).fill(message('a'))), SPLIT);
   assert.equal(count(), 3);
 });
 

@@ -19,6 +19,16 @@ export function refusals(outcome) {
   return outcome.refusals?.map(({ index, reason }) => [index, reason]) ?? outcome;
 }
 
+/** The same sink, whose `write` takes bare messages. */
+export const ofMessages = (sink) => ({
+  ...sink,
+  write: (messages, lane) =>
+    sink.write(
+      messages.map((message) => ({ message })),
+      lane,
+    ),
+});
+
 export const contextOf = (name, more) => ({
   name,
   project: 'p',
@@ -33,7 +43,7 @@ export function pubSubSink(t, host, { topic = 'events', ...options } = {}) {
   const { log, entries } = recordedLog();
   const onOmitted = (count) => omitted.push(count);
   const context = contextOf('pubsub', { log, onOmitted, env: { PUBSUB_EMULATOR_HOST: host }, ...options });
-  const sink = createPubSubSink({ topic }, context);
+  const sink = ofMessages(createPubSubSink({ topic }, context));
   t.after(() => sink.close());
   return { sink, omitted, entries };
 }
@@ -55,7 +65,9 @@ export async function setUpBigQuery(
   const { host, proxy } = await reach(t, server, proxied);
   const { log, entries } = recordedLog();
   const context = contextOf('bigquery', { log, env: { BIGQUERY_STORAGE_EMULATOR_HOST: host }, ...options });
-  const sink = createBigQuerySink({ dataset: 'streaming', table: 'events', columns: configured, ...options }, context);
+  const sink = ofMessages(
+    createBigQuerySink({ dataset: 'streaming', table: 'events', columns: configured, ...options }, context),
+  );
   t.after(() => sink.close());
   return { sink, entries, server, proxy, stored: () => server.rows(...TABLE), count: () => server.count(...TABLE) };
 }

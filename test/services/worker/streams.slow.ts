@@ -260,7 +260,7 @@ test("an ordered topic is published to through its region's own address", async 
   });
   for (const config of [{ topic: 'abc' }, { topic: 'abc', ordering_key: 'id' }]) {
     const context = { project: 'p', region: 'europe-west1', env: {}, timeoutMs: 1000, clock: systemClock, slice: {} };
-    await createPubSubSink(config, context).write([{ body: Buffer.from('a'), id: 'a', routingKey: '' }]);
+    await createPubSubSink(config, context).write([{ message: { body: Buffer.from('a'), id: 'a', routingKey: '' } }]);
   }
   assert.deepEqual(hosts, ['pubsub.googleapis.com', 'europe-west1-pubsub.googleapis.com']);
 });

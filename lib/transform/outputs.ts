@@ -1,0 +1,35 @@
+// Makes a message of each of a transform's outputs. What an output does not set, it has from the original.
+import { compressionHeader } from '../decode/wrapping.ts';
+import type { Message } from '../message.ts';
+import { STATION_ROUTING_KEY } from '../sources/properties.ts';
+import type { Output } from './protocol.ts';
+
+export function toMessage(message: Message, output: Output, place: number): Message {
+  const isOriginal = output.body === undefined;
+  const headers = output.headers === undefined ? undefined : JSON.parse(output.headers);
+  const stale = !isOriginal && compressionHeader(headers);
+  if (stale && headers[stale] === message.headers?.[stale]) delete headers[stale];
+  // A station's note of the key would bring back one that the transform replaced.
+  if (output.routingKey !== message.routingKey) delete headers?.[STATION_ROUTING_KEY];
+  return {
+    // Bytes are copied, since they are a view of the whole batch.
+    body: isOriginal ? message.body : Buffer.from(output.body as string),
+    id: output.id,
+    deliveryId: place === 0 ? message.deliveryId : `${message.deliveryId}#${place}`,
+    redelivered: message.redelivered,
+    queue: message.queue,
+    exchange: message.exchange,
+    routingKey: output.routingKey,
+    routingKeyBytes: output.routingKey === message.routingKey ? message.routingKeyBytes : undefined,
+    routingKeyLost: message.routingKeyLost && output.routingKey === message.routingKey,
+    contentType: output.contentType ?? (isOriginal ? message.contentType : undefined),
+    contentEncoding: isOriginal ? message.contentEncoding : undefined,
+    headers: headers && Object.keys(headers).length > 0 ? headers : undefined,
+    publishedAt: message.publishedAt,
+    receivedAt: message.receivedAt,
+    isDelete: output.isDelete,
+    streamOffset: message.streamOffset,
+    orderingKey: output.orderingKey,
+    format: typeof output.body === 'string' ? undefined : message.format,
+  };
+}
