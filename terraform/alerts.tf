@@ -42,6 +42,7 @@ locals {
   alert_names = concat(keys(local.alerts), ["subscription_behind"])
   unneeded_alerts = concat(
     length(local.stream_pipelines) == 0 ? ["stream_stopped", "stream_overtaken"] : [],
+    length(local.stream_pipelines) == length(local.pipelines) ? ["pipeline_stalled"] : [],
     length(local.alerting_pipelines) == 0 ? ["unwanted_messages"] : [],
     length(local.table_sinks) == 0 ? ["conversion_errors"] : [],
   )

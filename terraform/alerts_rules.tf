@@ -11,8 +11,7 @@ locals {
   alerting_pipelines = [for name, pipeline in local.pipelines : name if try(pipeline.unwanted, "") == "alert"]
 
   pipelines_of_metric = {
-    "worker/consuming" = [for name in local.watched_pipelines : name if contains(local.stream_pipelines, name)]
-    "worker/unwanted"  = [for name in local.watched_pipelines : name if contains(local.alerting_pipelines, name)]
+    "worker/unwanted" = [for name in local.watched_pipelines : name if contains(local.alerting_pipelines, name)]
   }
 
   series = {
@@ -22,6 +21,19 @@ locals {
       local.project,
       local.name,
       contains(metric.labels, "pipeline") ? ",pipeline=~\"${join("|", lookup(local.pipelines_of_metric, name, local.watched_pipelines))}\"" : "",
+    )
+  }
+
+  # A stream that stops is more urgent than a queue, since its retention deletes what waits.
+  stalled_query = {
+    for kind, is_stream in { queue = false, stream = true } : kind => format(
+      "min by (pipeline) (last_over_time(%s[%ds])) == 0",
+      replace(
+        local.series["worker/consuming"],
+        "/pipeline=~\".*\"/",
+        "pipeline=~\"${join("|", [for name in local.watched_pipelines : name if contains(local.stream_pipelines, name) == is_stream])}\"",
+      ),
+      local.worker_report_seconds,
     )
   }
 
@@ -114,6 +126,18 @@ locals {
       EOT
     }
 
+    pipeline_stalled = {
+      title    = "Pipeline stalled"
+      subject  = "${local.incident_pipeline} is not moving"
+      severity = "ERROR"
+      seconds  = local.worker_report_seconds + 120
+      query    = local.stalled_query.queue
+      advice   = <<-EOT
+        Its transform fails on every message, it waits for memory, or a worker cannot consume its queue. The workers'
+        warnings on the dashboard say which. They hold the messages, and go on by themselves once the cause is fixed.
+      EOT
+    }
+
     # The long window keeps one incident open while the queue cannot be read.
     parked_messages = {
       title    = "Parked messages"
@@ -149,10 +173,11 @@ locals {
       subject  = "A partition of ${local.incident_pipeline} is not being read"
       severity = "CRITICAL"
       seconds  = 300
-      query    = "min by (pipeline) (last_over_time(${local.series["worker/consuming"]}[${local.worker_report_seconds}s])) == 0"
+      query    = local.stalled_query.stream
       advice   = <<-EOT
         A worker that cannot be sure of its place writes nothing. Its errors on the dashboard give the cause, and the
-        `millrace rewind` that resumes it. Act before the stream's retention deletes what waits.
+        `millrace rewind` that resumes it. A transform that fails on every message stops a stream too. Act before the
+        stream's retention deletes what waits.
       EOT
     }
 

@@ -65,7 +65,7 @@ function whyBehind(
   { pipelines, scaling }: Config,
   name: string,
   depth: Depth,
-  { failingSinks = [] }: Report,
+  { failingSinks = [], isStalled }: Report,
 ): string | undefined {
   const { ready, unacknowledged = 0, consumers, arrivalRate = 0, throughput } = depth;
   if (pipelines[name]?.paused) return 'It is paused in the config.';
@@ -75,6 +75,8 @@ function whyBehind(
   if (depth.alarm) return 'The broker has a memory or disk alarm, which blocks producers and parking.';
   if (ready > 0 && consumers === 0)
     return 'No worker is consuming. If none starts within minutes, read the log of the autoscaler and of the pool.';
+  if (isStalled && consumers > 0)
+    return 'A worker is stalled: its transform fails on every message, it waits for memory, or it cannot read. Its log says which.';
   if (unacknowledged > 0 && throughput === 0)
     return 'Workers hold messages and ack none, as when a sink is failing. Their log has the cause.';
   if (ready === 0 || throughput === undefined) return undefined;

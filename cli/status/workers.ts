@@ -14,6 +14,7 @@ const VISIBLE_MS = 15_000;
 /** Each is undefined if no worker has reported it. */
 export interface Report {
   failingSinks: string[] | undefined;
+  isStalled?: boolean;
   throughput: number | undefined;
   lagSeconds: number | undefined;
   heldSeconds: number | undefined;
@@ -41,9 +42,10 @@ export async function readReports(
   }
   try {
     // A sink that is up says so seldom. One that is down says so in every report.
-    const [up, throughput, lag, held, columnsOf] = await clock.deadline(DEADLINE_MS, () =>
+    const [up, consuming, throughput, lag, held, columnsOf] = await clock.deadline(DEADLINE_MS, () =>
       Promise.all([
         newest('worker/sink_up', IDLE_REPEAT_MS + freshMs),
+        newest('worker/consuming'),
         newest('worker/throughput'),
         newest('worker/lag'),
         newest('worker/held_for'),
@@ -60,6 +62,7 @@ export async function readReports(
       const columns = columnsOf(pipeline);
       return {
         failingSinks: own(up).length > 0 ? [...new Set(down)].sort() : undefined,
+        isStalled: own(consuming).some(({ value }) => value === 0),
         throughput: fold(throughput, (a, b) => a + b),
         lagSeconds: fold(lag, Math.max),
         heldSeconds: fold(held, Math.max),

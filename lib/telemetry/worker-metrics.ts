@@ -128,8 +128,11 @@ export const WORKER_METRICS: readonly WorkerMetric[] = [
   },
   {
     prometheus: 'consuming',
-    monitoring: { name: 'worker/consuming', description: '1 while every queue of the pipeline is consumed, else 0.' },
-    help: '1 while every queue of the pipeline is consumed, else 0',
+    monitoring: {
+      name: 'worker/consuming',
+      description: '0 while the pipeline is stopped by its source, its transform or memory, else 1.',
+    },
+    help: '0 while the pipeline is stopped by its source, its transform or memory, else 1',
     read: ({ problems }) => Number(problems.length === 0),
     idle: 1,
   },

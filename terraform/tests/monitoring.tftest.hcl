@@ -13,7 +13,7 @@ run "one_policy_an_alert_serves_every_pipeline_that_is_not_paused" {
   }
 
   assert {
-    condition     = length(google_monitoring_alert_policy.this) == 10 && !contains(keys(google_monitoring_alert_policy.this), "parked_messages")
+    condition     = length(google_monitoring_alert_policy.this) == 11 && !contains(keys(google_monitoring_alert_policy.this), "parked_messages")
     error_message = "Only the disabled alert may be left out."
   }
 
@@ -60,7 +60,7 @@ run "a_fleet_with_a_max_of_zero_pages_only_for_subscriptions" {
   }
 
   assert {
-    condition = length(google_monitoring_alert_policy.this) == 10 && alltrue([
+    condition = length(google_monitoring_alert_policy.this) == 11 && alltrue([
       for name, policy in google_monitoring_alert_policy.this :
       endswith(policy.conditions[0].condition_prometheus_query_language[0].query, ") unless on () vector(1)") == (name != "subscription_behind")
     ])

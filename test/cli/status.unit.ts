@@ -13,6 +13,10 @@ test('the time to catch up is not worked out from the last acks before an outage
   assert.match(why(1 / 15), /^Workers ack far fewer messages than they hold/);
 });
 
+test('a worker that reports a stalled pipeline is named as the cause, though it still parks a few', () => {
+  assert.match(toReading(CONFIG, 'events', { ...BACKLOG, throughput: 1 / 15 }, { isStalled: true }).why, /is stalled/);
+});
+
 const series = (labels, ...values) => ({
   labels: { pipeline: 'events', ...labels },
   points: values.map((value) => ({ value })),

@@ -29,6 +29,7 @@ const plan = await planOf({
         bigquery: { dataset: 'streaming', table: 'events' },
         unwanted: 'alert',
       },
+      jobs: pipeline('jobs'),
       old: { ...pipeline('old'), pubsub: { topic: 'old', subscriptions: ['a.b+c'] }, paused: true },
     },
   },
@@ -120,11 +121,12 @@ test('what Terraform declares and queries is what the programs write', async (t)
       const known = new Set();
       for (const [metric, matchers] of selectors) {
         const { labels, resource } = series.find(({ type }) => promName(type) === metric);
+        const pipeline = { stream_stopped: 'events', unwanted_messages: 'events', pipeline_stalled: 'jobs' }[name];
         assert.deepEqual(Object.fromEntries(captures(matchers, /(\w+)=~?"(.*?)"/g)), {
           monitored_resource: resource.type,
           project_id: resource.labels.project_id,
           namespace: resource.labels.namespace,
-          ...(labels.pipeline && { pipeline: labels.pipeline }),
+          ...(labels.pipeline && { pipeline: pipeline ?? 'events|jobs' }),
         });
         for (const key of Object.keys(labels)) known.add(key);
       }
@@ -225,6 +227,23 @@ test("an alert fires for a subscription's message of over a day, also in a pause
   assert.deepEqual(
     [await fires('events', 80_000), await fires('a-bbc', 86_401), await fires('events', 86_401, 'other-project')],
     [false, false, false],
+  );
+});
+
+test('a pipeline that has not moved for minutes opens the alert of its kind of source', {
+  skip: skipWithout('promtool'),
+}, async (t) => {
+  const fires = async (pipeline, value) => {
+    const points = Array.from({ length: 10 }, (_, minute) => ({ time: minute * 60_000, value }));
+    const resource = { type: 'generic_task', labels: { project_id: PLACE.project, namespace: PLACE.name } };
+    const series = [
+      { type: 'custom.googleapis.com/millrace/worker/consuming', labels: { pipeline }, resource, points },
+    ];
+    return firing(t, series, 0, 8, 8);
+  };
+  assert.deepEqual(
+    [await fires('jobs', 0), await fires('events', 0), await fires('jobs', 1)],
+    [['pipeline_stalled'], ['stream_stopped'], []],
   );
 });
 
