@@ -25,6 +25,7 @@ COPY --from=compiled /app/package.json ./
 COPY --from=compiled /app/dist/lib dist/lib
 COPY --from=compiled /app/dist/functions dist/functions
 COPY --from=compiled /app/dist/services dist/services
+COPY --from=compiled /app/dist/terminal dist/terminal
 COPY --from=compiled /app/dist/cli dist/cli
 USER node
 EXPOSE 8080

@@ -21,7 +21,7 @@ locals {
     for pattern in [
       "{.dockerignore,Dockerfile,cloudbuild.yaml,package-lock.json,package.json,tsconfig.json}",
       "dev/{build,bundle}.js",
-      "{cli,functions,lib,services}/**/*.ts",
+      "{cli,functions,lib,services,terminal}/**/*.ts",
       "cli/simulate/chart.{css,html}",
       "lib/sinks/bigquery/{*.sql,column-types.json,standard-columns.json}",
       # No source in a folder is hidden, but .env.ts may be.

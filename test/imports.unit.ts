@@ -9,9 +9,11 @@ const ROOT = join(import.meta.dirname, '..');
 const manifest = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
 
 const MAY_IMPORT = {
-  dev: ['dev', 'cli', 'local', 'services', 'functions', 'lib'],
-  cli: ['cli', 'local', 'services', 'functions', 'lib'],
-  local: ['local', 'services', 'functions', 'lib'],
+  dev: ['dev', 'cli', 'local', 'terminal', 'services', 'functions', 'lib'],
+  cli: ['cli', 'local', 'terminal', 'services', 'functions', 'lib'],
+  local: ['local', 'terminal', 'services', 'functions', 'lib'],
+  // Both cli and local print and read files. It cannot lie in local, since the image has the commands without that.
+  terminal: ['terminal', 'lib'],
   services: ['services', 'lib'],
   functions: ['functions', 'lib'],
   lib: ['lib'],
@@ -70,7 +72,7 @@ function rule(title, breaks, examples) {
 }
 
 test('finds the imports of every layer, in each form', () => {
-  for (const layer of ['cli', 'dev', 'local', 'services', 'lib'])
+  for (const layer of ['cli', 'dev', 'local', 'terminal', 'services', 'lib'])
     assert.ok(imports.some(({ from }) => layerOf(from) === layer));
   const source = `import a, {\n  type B,\n  c as d,\n} from './a.ts';
 import type { E } from '../e.ts';
@@ -93,13 +95,15 @@ const i = await import('./i.ts');`;
 });
 
 rule(
-  'imports point one way: dev, cli, local, services or functions, lib',
+  'imports point one way: dev, cli, local, then terminal, services or functions, and lib',
   ({ from, to, local }) => local && !MAY_IMPORT[layerOf(from)].includes(layerOf(to)),
   [
     ['lib/a.ts', "import type { A } from '../services/worker/a.ts';"],
     ['services/worker/a.ts', "await import('../../dev/a.ts');"],
     ['services/worker/a.ts', "import '../../functions/autoscaler/a.ts';"],
     ['functions/autoscaler/a.ts', "import '../../services/worker/a.ts';"],
+    ['services/worker/a.ts', "import '../../terminal/a.ts';"],
+    ['terminal/a.ts', "import '../local/a.ts';"],
     ['local/a.ts', "import '../dev/a.ts';"],
     ['cli/a.ts', "import '../dev/a.ts';"],
     ['dev/a.ts', "import '../test/support/wait.ts';"],

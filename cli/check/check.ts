@@ -9,10 +9,10 @@ import { hasOrderingKey, SINK_EMULATORS, sinksOf } from '../../lib/sinks/index.t
 import { NO_REGION } from '../../lib/sinks/pubsub/ordering.ts';
 import { Sources } from '../../lib/sources/sources.ts';
 import { createLog } from '../../lib/telemetry/log.ts';
-import { choosePipelines, progress } from '../../lib/terminal/terminal.ts';
 import { Transforms } from '../../lib/transform/index.ts';
 import { ignore } from '../../lib/waiting.ts';
 import { loadShaping } from '../../lib/worker/shaping.ts';
+import { choosePipelines, progress } from '../../terminal/terminal.ts';
 import { asJson, asText, type PipelineFinding } from './report.ts';
 
 export interface CheckOptions {

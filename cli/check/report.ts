@@ -1,5 +1,5 @@
 import type { Finding } from '../../lib/config/findings.ts';
-import { counted, printable } from '../../lib/terminal/terminal.ts';
+import { counted, printable } from '../../terminal/terminal.ts';
 
 /** `pipeline` is null for what concerns them all. */
 export type PipelineFinding = Finding & { pipeline: string | null };

@@ -8,7 +8,7 @@ import { projectId, regionName } from '../../lib/config/names.ts';
 import { UserError } from '../../lib/errors.ts';
 import { SOURCE_KINDS } from '../../lib/sources/index.ts';
 import type { Starter } from '../../lib/sources/kind.ts';
-import { printable } from '../../lib/terminal/terminal.ts';
+import { printable } from '../../terminal/terminal.ts';
 import { propose } from './propose.ts';
 import { readSamples } from './samples.ts';
 import { renderConfig } from './template.ts';

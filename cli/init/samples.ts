@@ -5,9 +5,9 @@ import { MAX_BODY_BYTES } from '../../lib/decode/limits.ts';
 import { UserError } from '../../lib/errors.ts';
 import { withStatedScales } from '../../lib/sinks/bigquery/columns/debezium.ts';
 import { type Fields, isFields } from '../../lib/sinks/bigquery/columns/value.ts';
-import { isFenceLine, messagesIn, pastedInJson, splitDocuments } from '../../lib/terminal/documents.ts';
-import { envelopesWarning, type MessageLine, openEnvelope } from '../../lib/terminal/envelopes.ts';
-import { inputName, type Line, readNumberedLines } from '../../lib/terminal/lines.ts';
+import { isFenceLine, messagesIn, pastedInJson, splitDocuments } from '../../terminal/documents.ts';
+import { envelopesWarning, type MessageLine, openEnvelope } from '../../terminal/envelopes.ts';
+import { inputName, type Line, readNumberedLines } from '../../terminal/lines.ts';
 
 const MAX_LINES = 200_000;
 const LIMIT = `${MAX_BODY_BYTES / 1e6} MB or ${MAX_LINES} lines`;

@@ -5,7 +5,7 @@ import { systemClock } from '../../lib/clock.ts';
 import { loadConfig } from '../../lib/config/load.ts';
 import { describe, UserError } from '../../lib/errors.ts';
 import { companionOf } from '../../lib/sources/rabbitmq-stream/names.ts';
-import { choosePipelines, printable } from '../../lib/terminal/terminal.ts';
+import { choosePipelines, printable } from '../../terminal/terminal.ts';
 import { Migration, queuesToMigrate } from './replace-queue.ts';
 
 export interface MigrateOptions {

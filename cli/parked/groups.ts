@@ -1,6 +1,6 @@
 // Counts parked messages by pipeline, reason and lacking sinks.
 import type { ParkedMessage } from '../../lib/sources/parked.ts';
-import { table } from '../../lib/terminal/terminal.ts';
+import { table } from '../../terminal/terminal.ts';
 import { cut } from './output.ts';
 
 const DETAIL_CHARACTERS = 100;

@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import type { ParkedMessage } from '../../lib/sources/parked.ts';
-import { confirm } from '../../lib/terminal/confirm.ts';
+import { confirm } from '../../terminal/confirm.ts';
 import { Groups } from './groups.ts';
 import { count } from './list.ts';
 import { messages, print } from './output.ts';

@@ -1,4 +1,4 @@
-import { printable } from '../../lib/terminal/terminal.ts';
+import { printable } from '../../terminal/terminal.ts';
 import { messages, print } from './output.ts';
 import { inScope, type ParkedOptions } from './scope.ts';
 

@@ -4,7 +4,7 @@ import { describe, UserError } from '../../lib/errors.ts';
 import type { ParkedMessage, ParkingPlace, Scan } from '../../lib/sources/parked.ts';
 import { Sources } from '../../lib/sources/sources.ts';
 import { createLog } from '../../lib/telemetry/log.ts';
-import { choosePipelines, printable, progress } from '../../lib/terminal/terminal.ts';
+import { choosePipelines, printable, progress } from '../../terminal/terminal.ts';
 import { drained, print } from './output.ts';
 
 export interface ParkedOptions {

@@ -1,8 +1,8 @@
 import { isUtf8 } from 'node:buffer';
 import { UserError } from '../../lib/errors.ts';
 import type { ParkedMessage } from '../../lib/sources/parked.ts';
-import { toEnvelope } from '../../lib/terminal/envelopes.ts';
-import { printable } from '../../lib/terminal/terminal.ts';
+import { toEnvelope } from '../../terminal/envelopes.ts';
+import { printable } from '../../terminal/terminal.ts';
 import { cut, messages, print, write } from './output.ts';
 import { fail, inScope, type ParkedOptions, type Scope } from './scope.ts';
 

@@ -2,9 +2,9 @@
 import { once } from 'node:events';
 import { UserError } from '../../lib/errors.ts';
 import type { RestRow } from '../../lib/sinks/bigquery/rest.ts';
-import { parseHeaders, toEnvelope } from '../../lib/terminal/envelopes.ts';
-import { counted } from '../../lib/terminal/terminal.ts';
-import { type Field, toText } from '../../lib/terminal/values.ts';
+import { parseHeaders, toEnvelope } from '../../terminal/envelopes.ts';
+import { counted } from '../../terminal/terminal.ts';
+import { type Field, toText } from '../../terminal/values.ts';
 import type { Answer } from './fetch.ts';
 
 function envelopeOf(fields: Field[], { f }: RestRow, number: number): string {

@@ -1,8 +1,8 @@
 import type { BigQuery, QueryResultsOptions } from '@google-cloud/bigquery';
 import { describe, UserError } from '../../lib/errors.ts';
 import type { RestRow } from '../../lib/sinks/bigquery/rest.ts';
-import type { Rows } from '../../lib/terminal/rows.ts';
-import { printable } from '../../lib/terminal/terminal.ts';
+import { printable } from '../../terminal/terminal.ts';
+import type { Rows } from './rows.ts';
 
 const PAGE_ROWS = 100_000;
 

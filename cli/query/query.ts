@@ -3,11 +3,11 @@ import { loadConfig } from '../../lib/config/load.ts';
 import { projectId } from '../../lib/config/names.ts';
 import { UserError } from '../../lib/errors.ts';
 import { bigqueryClient } from '../../lib/sinks/bigquery/rest.ts';
-import { renderJson, renderTable } from '../../lib/terminal/rows.ts';
-import { counted, progress } from '../../lib/terminal/terminal.ts';
 import { decodeText, readFault } from '../../lib/text/files.ts';
+import { counted, progress } from '../../terminal/terminal.ts';
 import { writeEnvelopes } from './envelopes.ts';
 import { type Answer, fetchAnswer, fetchPages, toUserError } from './fetch.ts';
+import { renderJson, renderTable } from './rows.ts';
 
 /** BigQuery's own limit. */
 const MAX_SQL_BYTES = 1024 * 1024;

@@ -1,9 +1,9 @@
 // The two things that `send` sends: a file's lines, and generated load.
 import { randomUUID } from 'node:crypto';
 import type { Clock } from '../../lib/clock.ts';
-import { contentTypeOf, wholeLines } from '../../lib/terminal/documents.ts';
-import { type MessageLine, openEnvelope } from '../../lib/terminal/envelopes.ts';
-import type { Line } from '../../lib/terminal/lines.ts';
+import { contentTypeOf, wholeLines } from '../../terminal/documents.ts';
+import { type MessageLine, openEnvelope } from '../../terminal/envelopes.ts';
+import type { Line } from '../../terminal/lines.ts';
 import type { Numbered } from './deliver.ts';
 
 const JSON_TYPE = 'application/json';

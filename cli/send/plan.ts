@@ -6,8 +6,8 @@ import { matcher } from '../../lib/pipeline/routing-keys.ts';
 import { sinksOf } from '../../lib/sinks/index.ts';
 import type { Envelope } from '../../lib/sources/sending.ts';
 import type { Queue } from '../../lib/sources/source.ts';
-import { MAX_LINE_BYTES } from '../../lib/terminal/lines.ts';
-import { printable } from '../../lib/terminal/terminal.ts';
+import { MAX_LINE_BYTES } from '../../terminal/lines.ts';
+import { printable } from '../../terminal/terminal.ts';
 import type { Load } from './messages.ts';
 import type { SendOptions } from './send.ts';
 

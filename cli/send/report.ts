@@ -1,4 +1,4 @@
-import { printable } from '../../lib/terminal/terminal.ts';
+import { printable } from '../../terminal/terminal.ts';
 import type { Tally } from './deliver.ts';
 
 export interface Result {

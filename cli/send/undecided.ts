@@ -1,10 +1,10 @@
 // Lines that may not be bodies, though the user has not said. Once they are sent, they cannot be taken back.
 import type { Clock } from '../../lib/clock.ts';
 import { UserError } from '../../lib/errors.ts';
-import { isFenceLine, isUnfinished } from '../../lib/terminal/documents.ts';
-import { continuesEnvelopes, WHICH_IS_MEANT } from '../../lib/terminal/envelopes.ts';
-import { inputName, type Line, MAX_LINE_BYTES } from '../../lib/terminal/lines.ts';
 import { FENCE_FAULT } from '../../lib/text/pasted.ts';
+import { isFenceLine, isUnfinished } from '../../terminal/documents.ts';
+import { continuesEnvelopes, WHICH_IS_MEANT } from '../../terminal/envelopes.ts';
+import { inputName, type Line, MAX_LINE_BYTES } from '../../terminal/lines.ts';
 
 /** How much of a pipe is held, and for how long, in wait for a line that is not an envelope. */
 const HELD = { lines: 10_000, bytes: MAX_LINE_BYTES, ms: 2000 };

@@ -6,8 +6,8 @@ import { bigqueryKind } from '../../lib/sinks/bigquery/kind.ts';
 import { bigqueryClient } from '../../lib/sinks/bigquery/rest.ts';
 import { SINK_EMULATORS, sinksOfKind } from '../../lib/sinks/index.ts';
 import type { Source } from '../../lib/sources/source.ts';
-import { counted, printable } from '../../lib/terminal/terminal.ts';
-import { toText } from '../../lib/terminal/values.ts';
+import { counted, printable } from '../../terminal/terminal.ts';
+import { toText } from '../../terminal/values.ts';
 import { fetchAnswer, literal, toUserError } from '../query/fetch.ts';
 
 const QUERY_MS = 120_000;

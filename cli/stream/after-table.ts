@@ -8,7 +8,7 @@ import type { BigqueryConfig } from '../../lib/sinks/bigquery/config.ts';
 import { createBigQuerySink } from '../../lib/sinks/bigquery/sink.ts';
 import type { Checkpoint, Offset } from '../../lib/sources/checkpoint.ts';
 import { createLog } from '../../lib/telemetry/log.ts';
-import { printable } from '../../lib/terminal/terminal.ts';
+import { printable } from '../../terminal/terminal.ts';
 import { StreamTable } from './table.ts';
 
 type Table = BigqueryConfig & SharedKeys;

@@ -11,10 +11,10 @@ import { offsetOf, readRange, resolveStart, type Start } from '../../lib/sources
 import { survey } from '../../lib/sources/rabbitmq-stream/survey.ts';
 import { Sources } from '../../lib/sources/sources.ts';
 import { createLog } from '../../lib/telemetry/log.ts';
-import { printable, progress, table } from '../../lib/terminal/terminal.ts';
 import { type LoadedTransform, Transforms } from '../../lib/transform/index.ts';
 import type { Output } from '../../lib/transform/protocol.ts';
 import { loadShaping } from '../../lib/worker/shaping.ts';
+import { printable, progress, table } from '../../terminal/terminal.ts';
 import { checkPlace, choose, inScope, type Scope, type StreamOptions } from './scope.ts';
 import { StreamTable } from './table.ts';
 import { type Range, type Result, sizeOf, Tally } from './tally.ts';

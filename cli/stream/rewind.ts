@@ -8,8 +8,8 @@ import { markUsed, openJournal } from '../../lib/sources/rabbitmq-stream/journal
 import { journalOf } from '../../lib/sources/rabbitmq-stream/names.ts';
 import { resolveStart, type Start } from '../../lib/sources/rabbitmq-stream/peek.ts';
 import { survey } from '../../lib/sources/rabbitmq-stream/survey.ts';
-import { confirm } from '../../lib/terminal/confirm.ts';
-import { counted, printable } from '../../lib/terminal/terminal.ts';
+import { confirm } from '../../terminal/confirm.ts';
+import { counted, printable } from '../../terminal/terminal.ts';
 import { afterTable } from './after-table.ts';
 import { checkPlace, choose, inScope, type Scope, type StreamOptions } from './scope.ts';
 import { StreamTable } from './table.ts';

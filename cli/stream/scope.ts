@@ -11,7 +11,7 @@ import { pipelineInfoOf } from '../../lib/sources/clients.ts';
 import { partitionsOf } from '../../lib/sources/rabbitmq-stream/partitions.ts';
 import type { Start } from '../../lib/sources/rabbitmq-stream/peek.ts';
 import type { PipelineInfo } from '../../lib/sources/source.ts';
-import { choosePipeline, printable } from '../../lib/terminal/terminal.ts';
+import { choosePipeline, printable } from '../../terminal/terminal.ts';
 
 export interface StreamOptions {
   config?: string;

@@ -1,7 +1,7 @@
 // What the page reads, and what it posts.
 import express, { type ErrorRequestHandler, type Router } from 'express';
 import { describe } from '../../lib/errors.ts';
-import { openEnvelope } from '../../lib/terminal/envelopes.ts';
+import { openEnvelope } from '../../terminal/envelopes.ts';
 import type { Google } from '../google/index.ts';
 import { tablesOf } from '../google/resources.ts';
 import type { Journal } from '../page/journal.ts';

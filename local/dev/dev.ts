@@ -3,7 +3,7 @@ import { basename } from 'node:path';
 import { systemClock as clock } from '../../lib/clock.ts';
 import { loadConfig } from '../../lib/config/load.ts';
 import { UserError } from '../../lib/errors.ts';
-import { printable } from '../../lib/terminal/terminal.ts';
+import { printable } from '../../terminal/terminal.ts';
 import { type Google, startGoogle } from '../google/index.ts';
 import { listenForStop } from '../interrupts.ts';
 import { shellWord, writeLauncher } from '../launcher.ts';

@@ -1,7 +1,7 @@
 // Runs the page's SQL in the local BigQuery.
 import express, { type Router } from 'express';
 import { describe } from '../../lib/errors.ts';
-import { toText } from '../../lib/terminal/values.ts';
+import { toText } from '../../terminal/values.ts';
 import type { Google } from '../google/index.ts';
 
 const MAX_ROWS = 200;

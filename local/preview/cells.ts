@@ -1,6 +1,6 @@
 // A preview as named texts, for a person.
 import { isUtf8 } from 'node:buffer';
-import { toText } from '../../lib/terminal/values.ts';
+import { toText } from '../../terminal/values.ts';
 import type { Preview } from './sinks.ts';
 
 const textOf = (bytes: Buffer) => (isUtf8(bytes) ? bytes.toString() : `(base64) ${bytes.toString('base64')}`);

@@ -7,7 +7,7 @@ import { matcher } from '../../lib/pipeline/routing-keys.ts';
 import { uniqueId } from '../../lib/sources/delivery-id.ts';
 import { EVERY_SINK } from '../../lib/sources/needs.ts';
 import type { Consumer, DeliveryHandler, Queue } from '../../lib/sources/source.ts';
-import type { MessageLine } from '../../lib/terminal/envelopes.ts';
+import type { MessageLine } from '../../terminal/envelopes.ts';
 
 const WINDOW = 1000;
 

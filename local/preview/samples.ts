@@ -1,8 +1,8 @@
 // Reads a file of sample messages whole.
 import { UserError } from '../../lib/errors.ts';
-import { messagesIn } from '../../lib/terminal/documents.ts';
-import { envelopesWarning, type MessageLine, openEnvelope } from '../../lib/terminal/envelopes.ts';
-import { inputName, type Line, readNumberedLines } from '../../lib/terminal/lines.ts';
+import { messagesIn } from '../../terminal/documents.ts';
+import { envelopesWarning, type MessageLine, openEnvelope } from '../../terminal/envelopes.ts';
+import { inputName, type Line, readNumberedLines } from '../../terminal/lines.ts';
 
 // All of it is kept in memory, and a sample is for reading.
 const MAX_MESSAGES = 10_000;

@@ -14,7 +14,7 @@ import { encodeRequest, MAX_MESSAGES } from '../../lib/sinks/pubsub/encode.ts';
 import { pubsubKind } from '../../lib/sinks/pubsub/kind.ts';
 import { orderingLanes } from '../../lib/sinks/pubsub/ordering.ts';
 import type { Outcome, Sink } from '../../lib/sinks/sink.ts';
-import type { Field } from '../../lib/terminal/values.ts';
+import type { Field } from '../../terminal/values.ts';
 import { CommittedStreams } from '../google/bigquery/committed.ts';
 import { toRestResult } from '../google/bigquery/rest-format.ts';
 import type { RowError } from '../google/bigquery/rows.ts';

@@ -1,7 +1,7 @@
 // Compares results with those that were saved.
 import { UserError } from '../../lib/errors.ts';
-import { clip, counted, printable } from '../../lib/terminal/terminal.ts';
 import { decodeText, readFault, readStart } from '../../lib/text/files.ts';
+import { clip, counted, printable } from '../../terminal/terminal.ts';
 
 const MAX_MIB = 256;
 const SHOWN = 20;

@@ -1,7 +1,7 @@
 // The results as JSON, which is also what an expected file holds. It is built as text, so that wide numbers stay whole.
 import { isUtf8 } from 'node:buffer';
-import { printable } from '../../lib/terminal/terminal.ts';
-import { rowToJson } from '../../lib/terminal/values.ts';
+import { printable } from '../../terminal/terminal.ts';
+import { rowToJson } from '../../terminal/values.ts';
 import type { Preview } from '../preview/sinks.ts';
 import type { Result } from './run.ts';
 

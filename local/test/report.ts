@@ -1,7 +1,7 @@
 // The results for a person, within the terminal's width.
 import type { PipelineConfig } from '../../lib/config/schema.ts';
 import { sinksOf } from '../../lib/sinks/index.ts';
-import { clip, counted, fitTable, printable } from '../../lib/terminal/terminal.ts';
+import { clip, counted, fitTable, printable } from '../../terminal/terminal.ts';
 import { cellsOf, mainColumns } from '../preview/cells.ts';
 import type { Preview } from '../preview/sinks.ts';
 import type { Result } from './run.ts';

@@ -9,7 +9,7 @@ import { ROOT } from './support.ts';
 const read = (file) => readFileSync(join(ROOT, file), 'utf8');
 
 test('.dockerignore names every folder of deployed sources', () => {
-  const sources = globSync('{cli,functions,lib,services}/**/*.{sql,ts}', { cwd: ROOT });
+  const sources = globSync('{cli,functions,lib,services,terminal}/**/*.{sql,ts}', { cwd: ROOT });
   const needed = new Set(sources.map((file) => `!${dirname(file)}/*${extname(file)}`));
   const missing = needed.difference(new Set(read('.dockerignore').split(/\r?\n/)));
   assert.ok(needed.has('!services/worker/*.ts'));

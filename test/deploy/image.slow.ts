@@ -9,7 +9,7 @@ import { checkout, copyFiles, filesIn, PRIVATE_FILES, run, scratch, uploadedFrom
 
 function assertSourcesAlone(context, source) {
   const sent = filesIn(context);
-  const deployed = filesIn(source).filter((file) => /^(cli|functions|lib|services)\//.test(file));
+  const deployed = filesIn(source).filter((file) => /^(cli|functions|lib|services|terminal)\//.test(file));
   const missing = deployed.filter((file) => !sent.includes(file) && !PRIVATE_FILES.includes(file));
   const leaked = PRIVATE_FILES.filter((file) => sent.includes(file));
   assert.deepEqual({ missing, leaked }, { missing: [], leaked: [] });

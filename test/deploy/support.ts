@@ -9,7 +9,7 @@ import { findPrograms, pathFolders } from '../../local/tools/programs.js';
 import { deadEndEnvironment } from '../support/dead-end.ts';
 
 export const ROOT = join(import.meta.dirname, '../..');
-export const DEPLOYED_FOLDERS = ['cli', 'functions', 'lib', 'services'];
+export const DEPLOYED_FOLDERS = ['cli', 'functions', 'lib', 'services', 'terminal'];
 
 const SECRETS = ['.env', '.env.local', '.env.js', '.env.ts', 'key.json', 'client.pem', 'id_rsa', 'credentials'];
 const HIDING_PLACES = ['.', 'cli', 'dev/setup', 'lib', 'lib/config', 'lib/.ssh', 'services/worker/keys/old'];

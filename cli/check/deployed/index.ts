@@ -6,7 +6,7 @@ import type { Config } from '../../../lib/config/schema.ts';
 import { UserError } from '../../../lib/errors.ts';
 import { GoogleAccess } from '../../../lib/google/access.ts';
 import { SINK_EMULATORS, sinksOf } from '../../../lib/sinks/index.ts';
-import { choosePipelines } from '../../../lib/terminal/terminal.ts';
+import { choosePipelines } from '../../../terminal/terminal.ts';
 import type { PipelineFinding } from '../report.ts';
 import { checkMetrics } from './metrics.ts';
 import { checkFunction, checkPool, checkSchedule } from './resources.ts';

@@ -6,7 +6,7 @@ import * as grpc from '@grpc/grpc-js';
 import { about, type Finding, shell } from '../../../lib/config/findings.ts';
 import { type GoogleAccess, once, type Target } from '../../../lib/google/access.ts';
 import { excerpt } from '../../../lib/google/errors.ts';
-import { counted } from '../../../lib/terminal/terminal.ts';
+import { counted } from '../../../terminal/terminal.ts';
 
 /** The job runs every minute, and a run may take two. */
 const STALE_MS = 240_000;

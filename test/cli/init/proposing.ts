@@ -11,8 +11,8 @@ import { loadFormat } from '../../../lib/decode/index.ts';
 import { RowValues } from '../../../lib/sinks/bigquery/columns/fill.ts';
 import { planColumns } from '../../../lib/sinks/bigquery/columns/plan.ts';
 import { rabbitmqKind } from '../../../lib/sources/rabbitmq-queue/kind.ts';
-import { openEnvelope } from '../../../lib/terminal/envelopes.ts';
 import { tempFolder } from '../../../local/processes.ts';
+import { openEnvelope } from '../../../terminal/envelopes.ts';
 
 export const SEED = Number(process.env.SEED ?? 1);
 

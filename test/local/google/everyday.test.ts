@@ -3,9 +3,9 @@ import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { after, test } from 'node:test';
 import { PubSub } from '@google-cloud/pubsub';
-import { rowToJson } from '../../../lib/terminal/values.ts';
 import { startGoogle } from '../../../local/google/index.ts';
 import { provision } from '../../../local/google/provision.ts';
+import { rowToJson } from '../../../terminal/values.ts';
 import { until } from '../../support/wait.ts';
 
 process.env.METADATA_SERVER_DETECTION = 'none';

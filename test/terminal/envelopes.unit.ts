@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { isEnvelope, openEnvelope } from '../../lib/terminal/envelopes.ts';
+import { isEnvelope, openEnvelope } from '../../terminal/envelopes.ts';
 
 const lineOf = (text) => ({ number: 1, bytes: Buffer.from(text) });
 

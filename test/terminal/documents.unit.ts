@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import * as fc from 'fast-check';
-import { messagesIn, splitDocuments, wholeLines } from '../../lib/terminal/documents.ts';
+import { messagesIn, splitDocuments, wholeLines } from '../../terminal/documents.ts';
 
 const linesOf = (text) => text.split('\n').map((line, index) => ({ number: index + 1, bytes: Buffer.from(line) }));
 

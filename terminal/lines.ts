@@ -1,8 +1,8 @@
 // Reads a file of messages, one a line, however an editor or a shell saved it.
 import { createReadStream } from 'node:fs';
 import { addAbortSignal } from 'node:stream';
-import { UserError } from '../errors.ts';
-import { decoderFor, NOT_TEXT, readFault } from '../text/files.ts';
+import { UserError } from '../lib/errors.ts';
+import { decoderFor, NOT_TEXT, readFault } from '../lib/text/files.ts';
 import { printable } from './terminal.ts';
 
 /** The largest message that RabbitMQ takes by default. */

@@ -1,7 +1,7 @@
 // What the commands share in talking to a person.
-import { systemClock } from '../clock.ts';
-import type { Config, PipelineConfig } from '../config/schema.ts';
-import { UserError } from '../errors.ts';
+import { systemClock } from '../lib/clock.ts';
+import type { Config, PipelineConfig } from '../lib/config/schema.ts';
+import { UserError } from '../lib/errors.ts';
 
 const BAR_WIDTH = 24;
 const REDRAW_MS = 100;

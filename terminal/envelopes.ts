@@ -2,10 +2,10 @@
 import { isUtf8 } from 'node:buffer';
 import { randomUUID } from 'node:crypto';
 import { z } from 'zod';
-import { fits, routingKey } from '../config/names.ts';
-import { isWide } from '../decode/json.ts';
-import { UserError } from '../errors.ts';
-import type { Json, Message } from '../message.ts';
+import { fits, routingKey } from '../lib/config/names.ts';
+import { isWide } from '../lib/decode/json.ts';
+import { UserError } from '../lib/errors.ts';
+import type { Json, Message } from '../lib/message.ts';
 import { isUnfinished } from './documents.ts';
 import { inputName, type Line } from './lines.ts';
 import { printable } from './terminal.ts';

@@ -1,5 +1,5 @@
 // Writes the cells of a result. The client's own conversion rounds an INT64 beyond 2^53, so these read the API's text.
-import type { RestCell, RestRow } from '../sinks/bigquery/rest.ts';
+import type { RestCell, RestRow } from '../lib/sinks/bigquery/rest.ts';
 import { printable } from './terminal.ts';
 
 export interface Field {

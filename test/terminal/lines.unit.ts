@@ -4,8 +4,8 @@ import { join } from 'node:path';
 import { after, test } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import { UserError } from '../../lib/errors.ts';
-import { MAX_LINE_BYTES, readNumberedLines } from '../../lib/terminal/lines.ts';
 import { tempFolder } from '../../local/processes.ts';
+import { MAX_LINE_BYTES, readNumberedLines } from '../../terminal/lines.ts';
 
 const folder = tempFolder('lines');
 after(() => folder.remove());

@@ -1,8 +1,8 @@
 // JSON in a file of messages: which lines are documents, and which documents run over several lines.
 import { isUtf8 } from 'node:buffer';
-import { readJson } from '../decode/json.ts';
-import { UserError } from '../errors.ts';
-import { FENCE_FAULT, findPasted, isFence } from '../text/pasted.ts';
+import { readJson } from '../lib/decode/json.ts';
+import { UserError } from '../lib/errors.ts';
+import { FENCE_FAULT, findPasted, isFence } from '../lib/text/pasted.ts';
 import { inputName, type Line } from './lines.ts';
 
 const [QUOTE, BACKSLASH] = [0x22, 0x5c];

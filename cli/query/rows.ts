@@ -1,6 +1,6 @@
-import type { RestRow } from '../sinks/bigquery/rest.ts';
-import { table } from './terminal.ts';
-import { type Field, rowToJson, toText } from './values.ts';
+import type { RestRow } from '../../lib/sinks/bigquery/rest.ts';
+import { table } from '../../terminal/terminal.ts';
+import { type Field, rowToJson, toText } from '../../terminal/values.ts';
 
 /** Every row is padded to its column's widest cell, and a body can be 10 MB. */
 const MAX_CELL_CHARACTERS = 500;
