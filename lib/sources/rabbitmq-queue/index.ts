@@ -37,7 +37,7 @@ export class RabbitMq {
         this.#depths ??= import('./measure.ts').then(({ DepthReader }) => new DepthReader(this.#clock));
         return (await this.#depths).measure(config);
       },
-      check: async () => (await import('./check/index.ts')).checkBroker(config, this.#clock),
+      check: async () => (await import('./check.ts')).checkBroker(config, this.#clock),
       sender: async (envelope) =>
         (await import('../../amqp/sender.ts')).openSender(connections.publishing, config, envelope),
       parkingPlaces: () =>

@@ -1,19 +1,19 @@
 // Tries a pipeline's broker settings without changing anything there.
 
-import type { RabbitmqConfig } from '../../../amqp/config.ts';
-import { SharedConnection } from '../../../amqp/connection.ts';
-import type { Management } from '../../../amqp/management.ts';
-import { createsSource, verifyConsumable } from '../../../amqp/topology.ts';
-import type { Clock } from '../../../clock.ts';
-import { about, type Finding } from '../../../config/findings.ts';
-import { describe } from '../../../errors.ts';
-import { PRIORITY_FIX, whyUnordered } from '../order.ts';
-import { Statistics } from '../statistics.ts';
-import { checkArguments } from './arguments.ts';
-import { checkPermissions } from './permissions.ts';
-import { checkExchange, checkMigrations, probeQueues, type QueueStatus } from './queue-status.ts';
-import { reachBroker, reachManagement } from './reach.ts';
-import { checkSettings } from './settings.ts';
+import { checkArguments } from '../../amqp/check/arguments.ts';
+import { checkPermissions } from '../../amqp/check/permissions.ts';
+import { checkExchange, checkMigrations, probeQueues, type QueueStatus } from '../../amqp/check/queue-status.ts';
+import { reachBroker, reachManagement } from '../../amqp/check/reach.ts';
+import { checkSettings } from '../../amqp/check/settings.ts';
+import type { RabbitmqConfig } from '../../amqp/config.ts';
+import { SharedConnection } from '../../amqp/connection.ts';
+import type { Management } from '../../amqp/management.ts';
+import { createsSource, verifyConsumable } from '../../amqp/topology.ts';
+import type { Clock } from '../../clock.ts';
+import { about, type Finding } from '../../config/findings.ts';
+import { describe } from '../../errors.ts';
+import { PRIORITY_FIX, whyUnordered } from './order.ts';
+import { Statistics } from './statistics.ts';
 
 export async function checkBroker(config: RabbitmqConfig, clock: Clock): Promise<Finding[]> {
   const [broker, management] = await Promise.all([reachBroker(config, clock), reachManagement(config, clock)]);

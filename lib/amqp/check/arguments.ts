@@ -1,11 +1,11 @@
 // What a queue's arguments mean for the workers. They can be read without the management API.
 
-import { hasSingleActiveConsumer, readArguments } from '../../../amqp/arguments.ts';
-import type { SharedConnection } from '../../../amqp/connection.ts';
-import type { Management } from '../../../amqp/management.ts';
-import { ARGUMENTS_FIX, DELETES, deletesOnRequeue, MIGRATE_FIX } from '../../../amqp/requeue-safety.ts';
-import { isUnprotected } from '../../../amqp/topology.ts';
-import { about, type Finding } from '../../../config/findings.ts';
+import { about, type Finding } from '../../config/findings.ts';
+import { hasSingleActiveConsumer, readArguments } from '../arguments.ts';
+import type { SharedConnection } from '../connection.ts';
+import type { Management } from '../management.ts';
+import { ARGUMENTS_FIX, DELETES, deletesOnRequeue, MIGRATE_FIX } from '../requeue-safety.ts';
+import { isUnprotected } from '../topology.ts';
 import type { QueueStatus } from './queue-status.ts';
 
 const DEADLINE_MS = 8000;

@@ -1,8 +1,8 @@
 // The settings under which a broker deletes messages that no one has acked.
 
-import { deliveryLimitOf, dropsHead, exactly, lowest, type Policy, type Table } from '../../../amqp/policies.ts';
-import { noDeliveryLimit, UNREACHABLE_LIMIT } from '../../../amqp/topology.ts';
-import { about, type Finding, shell } from '../../../config/findings.ts';
+import { about, type Finding, shell } from '../../config/findings.ts';
+import { deliveryLimitOf, dropsHead, exactly, lowest, type Policy, type Table } from '../policies.ts';
+import { noDeliveryLimit, UNREACHABLE_LIMIT } from '../topology.ts';
 import type { QueueStatus } from './queue-status.ts';
 
 /** A worker moves a message at half the limit, so a lower one leaves it no second try. */

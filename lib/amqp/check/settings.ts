@@ -1,11 +1,11 @@
 // Reads one queue's settings and consumers from the management API.
 import { z } from 'zod';
-import { CONSUMER_TAG_PREFIX } from '../../../amqp/consumer-channel.ts';
-import { type Management, table } from '../../../amqp/management.ts';
-import { foresee, listPolicies, merge, type Policy, STATISTICS_MS } from '../../../amqp/policies.ts';
-import { deletesOnRequeue } from '../../../amqp/requeue-safety.ts';
-import { companionArguments, queueArguments } from '../../../amqp/topology.ts';
-import { about, type Finding, shell } from '../../../config/findings.ts';
+import { about, type Finding, shell } from '../../config/findings.ts';
+import { CONSUMER_TAG_PREFIX } from '../consumer-channel.ts';
+import { type Management, table } from '../management.ts';
+import { foresee, listPolicies, merge, type Policy, STATISTICS_MS } from '../policies.ts';
+import { deletesOnRequeue } from '../requeue-safety.ts';
+import { companionArguments, queueArguments } from '../topology.ts';
 import { deadLetterFault, notFound } from './dead-letters.ts';
 import { findLosses, type Settings } from './losses.ts';
 import type { QueueStatus } from './queue-status.ts';

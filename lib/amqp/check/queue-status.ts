@@ -1,11 +1,11 @@
 // What AMQP alone can tell: passive declares, and a consume that every type of queue refuses.
 
-import type { RabbitmqConfig } from '../../../amqp/config.ts';
-import type { SharedConnection } from '../../../amqp/connection.ts';
-import { ACCESS_REFUSED, brokerSays, isMissingQueue, NOT_FOUND } from '../../../amqp/errors.ts';
-import { createsSource, holdingQueue, parkedQueue, retryQueue, verifyConsumable } from '../../../amqp/topology.ts';
-import { about, type Finding } from '../../../config/findings.ts';
-import { codeOf } from '../../../errors.ts';
+import { about, type Finding } from '../../config/findings.ts';
+import { codeOf } from '../../errors.ts';
+import type { RabbitmqConfig } from '../config.ts';
+import type { SharedConnection } from '../connection.ts';
+import { ACCESS_REFUSED, brokerSays, isMissingQueue, NOT_FOUND } from '../errors.ts';
+import { createsSource, holdingQueue, parkedQueue, retryQueue, verifyConsumable } from '../topology.ts';
 
 const DEADLINE_MS = 4000;
 const RESOURCE_LOCKED = 405;

@@ -1,7 +1,7 @@
 // Whether what a queue drops is kept anywhere. The broker discards a dead letter that it cannot route, without a word.
 import { z } from 'zod';
-import { type Management, table } from '../../../amqp/management.ts';
-import { matcher } from '../../../pipeline/routing-keys.ts';
+import { matcher } from '../../pipeline/routing-keys.ts';
+import { type Management, table } from '../management.ts';
 import type { Settings } from './losses.ts';
 
 export const notFound = z.object({ error: z.literal('Object Not Found') }).transform(() => undefined);

@@ -3,11 +3,11 @@
 
 import { unescape as percentDecode } from 'node:querystring';
 import { z } from 'zod';
-import type { RabbitmqConfig } from '../../../amqp/config.ts';
-import { passwordLogin } from '../../../amqp/login.ts';
-import type { Management } from '../../../amqp/management.ts';
-import { exactly, matches } from '../../../amqp/policies.ts';
-import { about, type Finding, shell } from '../../../config/findings.ts';
+import { about, type Finding, shell } from '../../config/findings.ts';
+import type { RabbitmqConfig } from '../config.ts';
+import { passwordLogin } from '../login.ts';
+import type { Management } from '../management.ts';
+import { exactly, matches } from '../policies.ts';
 import type { QueueStatus } from './queue-status.ts';
 
 const KINDS = ['configure', 'write', 'read'] as const;

@@ -1,14 +1,14 @@
 // Tries each URL on its own, since failover would hide a bad one until the day it is needed.
 
 import { z } from 'zod';
-import type { RabbitmqConfig } from '../../../amqp/config.ts';
-import { connect, type Tls } from '../../../amqp/connect.ts';
-import { BrokerError, hostAndPort } from '../../../amqp/errors.ts';
-import { Management } from '../../../amqp/management.ts';
-import type { Clock } from '../../../clock.ts';
-import { about, type Finding } from '../../../config/findings.ts';
-import { describe } from '../../../errors.ts';
-import { ignore } from '../../../waiting.ts';
+import type { Clock } from '../../clock.ts';
+import { about, type Finding } from '../../config/findings.ts';
+import { describe } from '../../errors.ts';
+import { ignore } from '../../waiting.ts';
+import type { RabbitmqConfig } from '../config.ts';
+import { connect, type Tls } from '../connect.ts';
+import { BrokerError, hostAndPort } from '../errors.ts';
+import { Management } from '../management.ts';
 
 const CONNECT_MS = 5000;
 const CLOSE_MS = 300;
