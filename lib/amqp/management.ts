@@ -48,6 +48,15 @@ export const literally = (name: string) => name.replace(/[\\^$.*+?()[\]{}|]/g, '
 export const managementOf = ({ management_url: urls, url, tls }: RabbitmqConfig, clock: Clock) =>
   urls && new Management(urls, url[0] ?? '', tls, clock);
 
+const health = z.object({ status: z.enum(['ok', 'failed']) });
+
+/** Undefined if the API will not say. Unlike the list of nodes, this is open to a user with only the management tag. */
+export const hasAlarm = (api: Management): Promise<boolean | undefined> =>
+  api.get('/health/checks/alarms', health).then(
+    ({ status }) => status === 'failed',
+    () => undefined,
+  );
+
 export class Management {
   readonly vhost: string;
   readonly clock: Clock;

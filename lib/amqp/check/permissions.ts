@@ -8,7 +8,6 @@ import type { RabbitmqConfig } from '../config.ts';
 import { passwordLogin } from '../login.ts';
 import type { Management } from '../management.ts';
 import { exactly, matches } from '../policies.ts';
-import type { QueueStatus } from './queue-status.ts';
 
 const KINDS = ['configure', 'write', 'read'] as const;
 const patterns = z.object({ configure: z.string(), write: z.string(), read: z.string() });
@@ -18,25 +17,6 @@ export interface Need {
   name: string;
   tried?: boolean | undefined;
 }
-
-function needsOf({ bind }: RabbitmqConfig, queues: readonly QueueStatus[]): Need[] {
-  const needs: Need[] = [{ kind: 'write', name: 'amq.default' }];
-  for (const { name, role, state, readable } of queues) {
-    if (state === 'unusable') continue;
-    if (role !== 'parked') needs.push({ kind: 'read', name, tried: readable });
-    if (state !== 'present' && (role !== 'source' || state === 'not-declared')) needs.push({ kind: 'configure', name });
-    if (role === 'source' && bind.length > 0) needs.push({ kind: 'write', name });
-  }
-  for (const name of new Set(bind.map(({ exchange }) => exchange))) needs.push({ kind: 'read', name });
-  return needs;
-}
-
-export const checkPermissions = (
-  address: string,
-  config: RabbitmqConfig,
-  queues: readonly QueueStatus[],
-  api: Management | undefined,
-) => checkNeeds(address, config, needsOf(config, queues), api);
 
 export async function checkNeeds(
   address: string,

@@ -2,10 +2,9 @@
 
 import { about, type Finding } from '../../config/findings.ts';
 import { codeOf } from '../../errors.ts';
-import type { RabbitmqConfig } from '../config.ts';
 import type { SharedConnection } from '../connection.ts';
 import { ACCESS_REFUSED, brokerSays, isMissingQueue, NOT_FOUND } from '../errors.ts';
-import { createsSource, holdingQueue, parkedQueue, retryQueue, verifyConsumable } from '../topology.ts';
+import { holdingQueue, parkedQueue, retryQueue, verifyConsumable } from '../topology.ts';
 
 const DEADLINE_MS = 4000;
 const RESOURCE_LOCKED = 405;
@@ -21,21 +20,12 @@ export interface QueueStatus {
   findings: Finding[];
 }
 
-export function probeQueues(connection: SharedConnection, config: RabbitmqConfig): Promise<QueueStatus[]> {
-  return Promise.all(
-    config.queue.flatMap((queue) => [
-      probe(connection, queue, 'source', createsSource(config)),
-      ...probeCompanions(connection, queue),
-    ]),
-  );
-}
-
 export const probeCompanions = (connection: SharedConnection, queue: string): Promise<QueueStatus>[] => [
   probe(connection, retryQueue(queue), 'retry', true),
   probe(connection, parkedQueue(queue), 'parked', true),
 ];
 
-async function probe(
+export async function probe(
   connection: SharedConnection,
   name: string,
   role: QueueStatus['role'],

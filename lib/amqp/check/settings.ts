@@ -1,6 +1,7 @@
 // Reads one queue's settings and consumers from the management API.
 import { z } from 'zod';
 import { about, type Finding, shell } from '../../config/findings.ts';
+import { describe } from '../../errors.ts';
 import { CONSUMER_TAG_PREFIX } from '../consumer-channel.ts';
 import { type Management, table } from '../management.ts';
 import { foresee, listPolicies, merge, type Policy, STATISTICS_MS } from '../policies.ts';
@@ -37,7 +38,24 @@ const asAWorkerCreatesIt = ({ name, role }: QueueStatus, major: number): Details
   consumer_details: [],
 });
 
-export async function checkSettings(api: Management, queue: QueueStatus, major: number): Promise<Finding[]> {
+export async function settingsOf(queue: QueueStatus, api: Management | undefined, major: number): Promise<Finding[]> {
+  const say = about(`queue ${queue.name}`);
+  if (queue.state === 'unusable') return [];
+  if (api) {
+    return checkSettings(api, queue, major).catch((error) => [
+      say.warning(`Could not check its settings. ${describe(error)}`),
+    ]);
+  }
+  if (!queue.consumers || queue.role === 'parked') return [];
+  return [
+    say.warning(
+      `It has consumers (${queue.consumers}). Could not check that they are all Millrace workers.`,
+      'Stop any other, since the messages that it takes never reach the sinks.',
+    ),
+  ];
+}
+
+async function checkSettings(api: Management, queue: QueueStatus, major: number): Promise<Finding[]> {
   const { name, role, state } = queue;
   const say = about(`queue ${name}`);
   const [seen, policies, operatorPolicies] = await Promise.all([

@@ -1,19 +1,23 @@
-// Tries a pipeline's broker settings without changing anything there.
+// Tries a pipeline's queues without changing anything there.
 
+import { checkAlarms } from '../../amqp/check/alarms.ts';
 import { checkArguments } from '../../amqp/check/arguments.ts';
-import { checkPermissions } from '../../amqp/check/permissions.ts';
-import { checkExchange, checkMigrations, probeQueues, type QueueStatus } from '../../amqp/check/queue-status.ts';
+import { checkNeeds, type Need } from '../../amqp/check/permissions.ts';
+import {
+  checkExchange,
+  checkMigrations,
+  probe,
+  probeCompanions,
+  type QueueStatus,
+} from '../../amqp/check/queue-status.ts';
 import { reachBroker, reachManagement } from '../../amqp/check/reach.ts';
-import { checkSettings } from '../../amqp/check/settings.ts';
+import { settingsOf } from '../../amqp/check/settings.ts';
 import type { RabbitmqConfig } from '../../amqp/config.ts';
 import { SharedConnection } from '../../amqp/connection.ts';
-import type { Management } from '../../amqp/management.ts';
 import { createsSource, verifyConsumable } from '../../amqp/topology.ts';
 import type { Clock } from '../../clock.ts';
 import { about, type Finding } from '../../config/findings.ts';
-import { describe } from '../../errors.ts';
 import { PRIORITY_FIX, whyUnordered } from './order.ts';
-import { Statistics } from './statistics.ts';
 
 export async function checkBroker(config: RabbitmqConfig, clock: Clock): Promise<Finding[]> {
   const [broker, management] = await Promise.all([reachBroker(config, clock), reachManagement(config, clock)]);
@@ -39,7 +43,7 @@ export async function checkBroker(config: RabbitmqConfig, clock: Clock): Promise
   ]).finally(() => connection.close());
 
   const [permissions, settings] = await Promise.all([
-    checkPermissions(broker.urls[0] ?? '', config, queues, api),
+    checkNeeds(broker.urls[0] ?? '', config, needsOf(config, queues), api),
     Promise.all(queues.map((queue) => settingsOf(queue, api, broker.major))),
   ]);
   const perQueue = queues.flatMap((queue, index) => [...queue.findings, ...(settings[index] ?? [])]);
@@ -58,33 +62,23 @@ async function checkOrder(connection: SharedConnection, { name, state }: QueueSt
   return [say.warning(risk, PRIORITY_FIX)];
 }
 
-export async function settingsOf(queue: QueueStatus, api: Management | undefined, major: number): Promise<Finding[]> {
-  const say = about(`queue ${queue.name}`);
-  if (queue.state === 'unusable') return [];
-  if (api) {
-    return checkSettings(api, queue, major).catch((error) => [
-      say.warning(`Could not check its settings. ${describe(error)}`),
-    ]);
-  }
-  if (!queue.consumers || queue.role === 'parked') return [];
-  return [
-    say.warning(
-      `It has consumers (${queue.consumers}). Could not check that they are all Millrace workers.`,
-      'Stop any other, since the messages that it takes never reach the sinks.',
-    ),
-  ];
+function probeQueues(connection: SharedConnection, config: RabbitmqConfig): Promise<QueueStatus[]> {
+  return Promise.all(
+    config.queue.flatMap((queue) => [
+      probe(connection, queue, 'source', createsSource(config)),
+      ...probeCompanions(connection, queue),
+    ]),
+  );
 }
 
-export async function checkAlarms(api: Management): Promise<Finding[]> {
-  const say = about('alarms');
-  const alarm = await new Statistics(api).alarm();
-  if (alarm === undefined) return [say.warning('Could not check them: the management API did not say.')];
-  if (!alarm) return [say.ok('The broker has no memory or disk alarm.')];
-  return [
-    say.error(
-      'A memory or disk alarm blocks producers, and workers can neither park messages nor save them from a delivery limit.',
-      'Free memory or disk on the node that this names:',
-      'rabbitmq-diagnostics alarms',
-    ),
-  ];
+function needsOf({ bind }: RabbitmqConfig, queues: readonly QueueStatus[]): Need[] {
+  const needs: Need[] = [{ kind: 'write', name: 'amq.default' }];
+  for (const { name, role, state, readable } of queues) {
+    if (state === 'unusable') continue;
+    if (role !== 'parked') needs.push({ kind: 'read', name, tried: readable });
+    if (state !== 'present' && (role !== 'source' || state === 'not-declared')) needs.push({ kind: 'configure', name });
+    if (role === 'source' && bind.length > 0) needs.push({ kind: 'write', name });
+  }
+  for (const name of new Set(bind.map(({ exchange }) => exchange))) needs.push({ kind: 'read', name });
+  return needs;
 }

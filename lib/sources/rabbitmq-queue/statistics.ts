@@ -1,7 +1,7 @@
 // What the management API knows of one virtual host. Pipelines that ask at the same time share their requests.
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { z } from 'zod';
-import { literally, type Management } from '../../amqp/management.ts';
+import { hasAlarm, literally, type Management } from '../../amqp/management.ts';
 import { HISTORY_SECONDS } from './rates.ts';
 
 /** Newer brokers match nothing against a pattern of over 1,024 bytes, which would pass for missing queues. */
@@ -29,7 +29,6 @@ const row = z.object({
 });
 const page = z.object({ items: z.array(row) });
 const overview = z.object({ rates_mode: z.string() });
-const health = z.object({ status: z.enum(['ok', 'failed']) });
 
 export type Row = z.infer<typeof row>;
 export type Rows = ReadonlyMap<string, Row>;
@@ -72,13 +71,7 @@ export class Statistics {
     ),
   );
 
-  /** Unlike the list of nodes, this check is open to a user with only the management tag. */
-  readonly alarm = together(() =>
-    this.#api.get('/health/checks/alarms', health).then(
-      ({ status }) => status === 'failed',
-      () => undefined,
-    ),
-  );
+  readonly alarm = together(() => hasAlarm(this.#api));
 
   /** One queue, with a longer history. */
   async history(queue: string, seconds: number, step: number): Promise<Row | undefined> {

@@ -1,16 +1,17 @@
 // Tries a pipeline's streams without changing anything in the broker.
 
+import { checkAlarms } from '../../amqp/check/alarms.ts';
 import { checkArguments } from '../../amqp/check/arguments.ts';
 import { checkNeeds, type Need } from '../../amqp/check/permissions.ts';
 import { checkExchange, checkMigrations, probeCompanions } from '../../amqp/check/queue-status.ts';
 import { reachBroker, reachManagement } from '../../amqp/check/reach.ts';
+import { settingsOf } from '../../amqp/check/settings.ts';
 import { type RabbitmqConfig, streamsOf } from '../../amqp/config.ts';
 import { SharedConnection } from '../../amqp/connection.ts';
 import { BrokerError, brokerSays, isMissingQueue } from '../../amqp/errors.ts';
 import { createsSource, parkedQueue, retryQueue } from '../../amqp/topology.ts';
 import type { Clock } from '../../clock.ts';
 import { about, type Finding } from '../../config/findings.ts';
-import { checkAlarms, settingsOf } from '../rabbitmq-queue/check.ts';
 import type { PipelineInfo } from '../source.ts';
 import { companionOf, journalOf, ownerQueue, workersQueue } from './names.ts';
 import { partitionsOf } from './partitions.ts';
