@@ -1,5 +1,6 @@
 // Pieces that several sections of the config share.
 import { z } from 'zod';
+import { parsePath } from '../decode/path.ts';
 import { routingKey } from './names.ts';
 
 /** Node fires a timer at once if its delay overflows, so durations need a ceiling. */
@@ -25,6 +26,14 @@ export function oneOrList<Item extends z.ZodType>(item: Item, fewest = 1) {
 export const routingKeys = oneOrList(routingKey)
   .optional()
   .describe('Take only messages whose routing key matches one of these topic patterns, such as `order.#`.');
+
+export const valuePath = z
+  .string()
+  .min(1, 'must not be empty')
+  .superRefine((text, context) => {
+    const path = parsePath(text);
+    if (text !== '' && 'error' in path) context.addIssue({ code: 'custom', message: path.error });
+  });
 
 const setting = z.string().min(1, 'must not be empty');
 

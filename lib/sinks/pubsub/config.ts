@@ -1,8 +1,7 @@
 import { z } from 'zod';
 import { type Fault, showPath, textsOf, valueAt } from '../../config/faults.ts';
 import type { Section } from '../../config/kind.ts';
-import { oneOrList, routingKeys } from '../../config/parts.ts';
-import { valuePath } from '../bigquery/columns/config.ts';
+import { oneOrList, routingKeys, valuePath } from '../../config/parts.ts';
 
 const MAX_BUCKETS = 100_000;
 

@@ -1,7 +1,7 @@
 // Typed columns. Terraform reads the same two JSON files.
 import { z } from 'zod';
 import { isMap } from '../../../config/faults.ts';
-import { parsePath } from '../../../decode/path.ts';
+import { valuePath } from '../../../config/parts.ts';
 import spellings from '../column-types.json' with { type: 'json' };
 import standardColumns from '../standard-columns.json' with { type: 'json' };
 import { takesUnit } from './convert.ts';
@@ -13,14 +13,6 @@ const MAX_LEVELS = 4;
 const MAX_DESCRIPTION = 1024;
 const RESERVED_PREFIX =
   /^(_TABLE_|_FILE_|_PARTITION|_ROW_TIMESTAMP|__ROOT__|_COLIDENTIFIER|_CHANGE_(SEQUENCE_NUMBER|TYPE|TIMESTAMP))/i;
-
-export const valuePath = z
-  .string()
-  .min(1, 'must not be empty')
-  .superRefine((text, context) => {
-    const path = parsePath(text);
-    if (text !== '' && 'error' in path) context.addIssue({ code: 'custom', message: path.error });
-  });
 
 const TYPE_BY_SPELLING = new Map(Object.entries(spellings));
 const TYPES = [...new Set(TYPE_BY_SPELLING.values())];
