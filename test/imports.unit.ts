@@ -177,6 +177,42 @@ test('the image and the function each have an entry that reaches only deployed c
   }
 });
 
+const kindOf = (file) => /^lib\/(sources|sinks)\/[\w-]+\//.exec(file)?.[0];
+const STREAMS = 'lib/sources/rabbitmq-stream/';
+/** The stream's own code, its commands, `dev`'s reader, and the rigs that set one up. */
+const ABOUT_STREAMS = /^(lib\/sources\/rabbitmq-stream\/|cli\/stream\/|local\/(dev\/streams\.ts|demo\/)|dev\/)/;
+
+rule(
+  'no kind imports another',
+  ({ from, to }) =>
+    kindOf(from) &&
+    kindOf(to) &&
+    kindOf(from) !== kindOf(to) &&
+    !(from === `${STREAMS}consumer.ts` && to === 'lib/sources/rabbitmq-queue/prepare.ts'),
+  [
+    [`${STREAMS}check.ts`, "import '../rabbitmq-queue/check.ts';"],
+    ['lib/sinks/pubsub/config.ts', "import type { A } from '../bigquery/config.ts';"],
+  ],
+);
+
+rule(
+  'only code that is about streams imports their kind',
+  ({ from, to }) => kindOf(to) === STREAMS && !ABOUT_STREAMS.test(from) && from !== 'lib/sources/index.ts',
+  [['cli/migrate/migrate.ts', "import '../../lib/sources/rabbitmq-stream/names.ts';"]],
+);
+
+test('other code asks the kind for a trait, and does not look in the config for a stream', () => {
+  const looks = /[.'{] ?super_stream\b|rabbitmq\??\.stream\b|\bqueue\.length\b|\b(is|reads)Stream\b/;
+  // It is the schema of the section, which has every kind's keys.
+  const others = [...byFile.keys()].filter((file) => !ABOUT_STREAMS.test(file) && file !== 'lib/amqp/config.ts');
+  assert.deepEqual(
+    others.filter((file) => looks.test(readFileSync(join(ROOT, file), 'utf8'))),
+    [],
+  );
+  for (const line of ['config.queue.length === 0', 'rabbitmq?.stream', '{ super_stream }', "['super_stream']"])
+    assert.match(line, looks);
+});
+
 // Files of one folder may name each other's types, which loads nothing.
 const binds = ({ from, to, local, type }) => local && !(type && dirname(from) === dirname(to));
 rule('imports have no circles', (each) => binds(each) && reachedFrom(each.to, binds).has(each.from), [

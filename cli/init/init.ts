@@ -6,7 +6,7 @@ import { shell } from '../../lib/config/findings.ts';
 import { parseConfig } from '../../lib/config/load.ts';
 import { projectId, regionName } from '../../lib/config/names.ts';
 import { UserError } from '../../lib/errors.ts';
-import { SOURCE_KINDS } from '../../lib/sources/index.ts';
+import { SOURCE_KINDS, SOURCE_SECTIONS } from '../../lib/sources/index.ts';
 import type { Starter } from '../../lib/sources/kind.ts';
 import { printable } from '../../terminal/terminal.ts';
 import { propose } from './propose.ts';
@@ -30,8 +30,10 @@ const PLACEHOLDER_PROJECT = 'my-project';
 export async function runInit(options: InitOptions): Promise<void> {
   const { sample, config: file, project = PLACEHOLDER_PROJECT, region, stream, force = false } = options;
   const queue = stream ?? options.queue;
-  const source = SOURCE_KINDS.find(({ key }) => key === options.source);
-  if (!source) throw new UserError(`--source must be one of ${SOURCE_KINDS.map(({ key }) => key).join(', ')}`);
+  const source = SOURCE_KINDS.find(
+    ({ key, hasOffsets }) => key === options.source && hasOffsets === (stream !== undefined),
+  );
+  if (!source) throw new UserError(`--source must be one of ${SOURCE_SECTIONS.map(({ key }) => key).join(', ')}`);
   const { variable, exampleUrl, queueName } = source.starter;
   const checks = {
     project: projectId.safeParse(project),
@@ -54,7 +56,6 @@ export async function runInit(options: InitOptions): Promise<void> {
     region,
     source,
     queue,
-    isStream: stream !== undefined,
     format: samples?.format,
     columns,
   });

@@ -14,8 +14,6 @@ export interface Settings {
   region: string;
   source: SourceKind;
   queue: string;
-  /** `queue` is a RabbitMQ stream. */
-  isStream?: boolean;
   /** What the bodies are in. The default is JSON. */
   format?: DecodeOptions['format'] | undefined;
   columns: Record<string, ColumnConfig>;
@@ -60,17 +58,9 @@ function columnsSection(columns: Record<string, ColumnConfig>): string[] {
   ];
 }
 
-const streamLines = (stream: string) => [
-  '# Reading takes nothing from a stream. For one with partitions, write super_stream in place of stream.',
-  `stream: ${stream}`,
-  '# Where a new sink starts: first, last, next, an offset or a time.',
-  'start: first',
-];
-
 export function renderConfig(settings: Settings): string {
-  const { schema, project, region, source, queue, isStream, format = 'json', columns } = settings;
-  const { variable } = source.starter;
-  const lines = isStream ? streamLines : source.starter.lines;
+  const { schema, project, region, source, queue, format = 'json', columns } = settings;
+  const { variable, lines } = source.starter;
   const words = asciiWords(queue);
   const name = pipelineName.safeParse(words).data ?? 'events';
   const topic = topicName.safeParse(name).data ?? 'events';
@@ -93,7 +83,7 @@ ${format === 'json' ? '' : `    decode: { format: ${format} }\n`}
     bigquery:
       dataset: streaming
       # Each row holds the whole body, with the message's id, routing key and headers.
-      table: ${scalar(name)}${isStream ? '\n      exactly_once: true' : ''}
+      table: ${scalar(name)}${source.hasOffsets ? '\n      exactly_once: true' : ''}
 ${indent(columnsSection(columns), '      ').join('\n')}
 
 # The number of workers follows the queue, within these limits.

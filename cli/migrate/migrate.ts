@@ -1,10 +1,10 @@
-import { type RabbitmqConfig, streamsOf } from '../../lib/amqp/config.ts';
+import type { RabbitmqConfig } from '../../lib/amqp/config.ts';
 import { connectionPair } from '../../lib/amqp/connection.ts';
 import { managementOf } from '../../lib/amqp/management.ts';
 import { systemClock } from '../../lib/clock.ts';
 import { loadConfig } from '../../lib/config/load.ts';
 import { describe, UserError } from '../../lib/errors.ts';
-import { companionOf } from '../../lib/sources/rabbitmq-stream/names.ts';
+import { queueNamesOf, sourceKindOf } from '../../lib/sources/index.ts';
 import { choosePipelines, printable } from '../../terminal/terminal.ts';
 import { Migration, queuesToMigrate } from './replace-queue.ts';
 
@@ -17,10 +17,12 @@ export interface MigrateOptions {
 export async function migrate({ config: file, pipeline, yes = false }: MigrateOptions): Promise<void> {
   let found = 0;
   const config = loadConfig(file);
-  for (const [name, { rabbitmq }] of choosePipelines(config, pipeline)) {
+  for (const [name, settings] of choosePipelines(config, pipeline)) {
+    const { rabbitmq } = settings;
     if (!rabbitmq) continue;
-    const ofStreams = streamsOf(rabbitmq).map((stream) => companionOf(stream, { ...config, pipeline: name }));
-    found += await migratePipeline(name, rabbitmq, [...rabbitmq.queue, ...ofStreams], yes).catch((error) => {
+    const place = { project: config.project, pipeline: name };
+    const queues = queueNamesOf(settings).map((queue) => sourceKindOf(settings)?.companionOf?.(queue, place) ?? queue);
+    found += await migratePipeline(name, rabbitmq, queues, yes).catch((error) => {
       throw new UserError(printable(`${name}: ${describe(error)}`));
     });
   }

@@ -3,11 +3,12 @@
 import { isStart } from '../../lib/amqp/config.ts';
 import { SharedConnection } from '../../lib/amqp/connection.ts';
 import { brokerSays } from '../../lib/amqp/errors.ts';
-import { readsStream } from '../../lib/config/kind.ts';
 import { loadConfig } from '../../lib/config/load.ts';
 import type { Config, PipelineConfig } from '../../lib/config/schema.ts';
 import { UserError } from '../../lib/errors.ts';
 import { pipelineInfoOf } from '../../lib/sources/clients.ts';
+import { sourceKindOf } from '../../lib/sources/index.ts';
+import { rabbitmqStreamKind } from '../../lib/sources/rabbitmq-stream/kind.ts';
 import { partitionsOf } from '../../lib/sources/rabbitmq-stream/partitions.ts';
 import type { Start } from '../../lib/sources/rabbitmq-stream/peek.ts';
 import type { PipelineInfo } from '../../lib/sources/source.ts';
@@ -50,7 +51,9 @@ export function choose<Each>(
 
 export async function inScope<T>(options: StreamOptions, work: (scope: Scope) => Promise<T>): Promise<T> {
   const config = loadConfig(options.config);
-  const readers = Object.keys(config.pipelines).filter((name) => readsStream(config.pipelines[name]));
+  const readers = Object.keys(config.pipelines).filter(
+    (name) => sourceKindOf(config.pipelines[name]) === rabbitmqStreamKind,
+  );
   if (readers.length === 0)
     throw new UserError('No pipeline reads a stream. A queue keeps nothing that has been delivered.');
   const [pipeline, settings] = choosePipeline(

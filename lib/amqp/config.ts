@@ -1,3 +1,4 @@
+// The `rabbitmq` section of a pipeline, which queues and streams share.
 import { z } from 'zod';
 import { type Fault, listOf, type Path, showPath, textsOf } from '../config/faults.ts';
 import type { Section } from '../config/kind.ts';
@@ -54,10 +55,17 @@ export const rabbitmq = z
 /** `ordered` is not written in the config. It is set for a pipeline whose sinks need the messages in their order. */
 export type RabbitmqConfig = z.output<typeof rabbitmq> & { ordered?: boolean };
 
-/** The streams or the super stream, as the config names them. There are none if it reads queues. */
-export const streamsOf = ({ stream = [], super_stream }: RabbitmqConfig) => (super_stream ? [super_stream] : stream);
+export const brokerSection = { key: 'rabbitmq', schema: rabbitmq, faults: rabbitmqFaults, scheme: 'amqp' } as const;
 
-export function* rabbitmqFaults(sections: readonly Section[]): Generator<Fault> {
+export const brokerStarter = {
+  server: 'broker',
+  variable: 'RABBITMQ_URL',
+  exampleUrl: 'amqp://user:password@localhost:5672',
+  queueName: names.queueName,
+  edits: [],
+};
+
+function* rabbitmqFaults(sections: readonly Section[]): Generator<Fault> {
   const consumers = new Map<string, Path>();
   for (const { data, path } of sections) {
     yield* choiceFaults(data, path);

@@ -9,7 +9,7 @@ import { type Confirmation, ConfirmPublisher } from './confirm-publisher.ts';
 import type { SharedConnection } from './connection.ts';
 import { fitsInFrame } from './encoded-size.ts';
 import { ACCESS_REFUSED, brokerSays } from './errors.ts';
-import { jsonToHeaders } from './headers.ts';
+import { jsonToHeaders, type Table } from './headers.ts';
 import { ensureSource } from './topology.ts';
 
 const EXCHANGE_PREFIX = 'millrace.send.';
@@ -42,12 +42,13 @@ export async function openSender(
   connection: SharedConnection,
   config: RabbitmqConfig,
   envelope: Envelope,
+  declareWith?: Table,
 ): Promise<Sender> {
   const { queue, routingKey = queue, headers } = envelope;
   if ('CC' in headers || 'BCC' in headers) {
     throw new Error('RabbitMQ reads the headers CC and BCC as further routing keys. Choose another name.');
   }
-  await ensureSource(connection, queue, config);
+  await ensureSource(connection, queue, config, declareWith);
   const exchange = routingKey === queue && !envelope.ownKeys ? '' : await ownExchange(connection, queue);
   const publisher = new ConfirmPublisher(await connection.confirmChannel(), { exchange });
 

@@ -65,10 +65,11 @@ export async function exists(connection: SharedConnection, queue: string): Promi
   }
 }
 
+/** It is a quorum queue with the usual arguments added, unless `own` names its type. */
 export async function declare(connection: SharedConnection, queue: string, own: Table = {}): Promise<void> {
   const usual = queueArguments(await connection.majorVersion());
-  const isStream = own['x-queue-type'] === 'stream';
-  const args = isStream ? own : { ...usual, ...own };
+  const type = own['x-queue-type'];
+  const args = type ? own : { ...usual, ...own };
   try {
     await connection.withChannel((channel) => channel.assertQueue(queue, { durable: true, arguments: args }));
   } catch (error) {
@@ -76,7 +77,7 @@ export async function declare(connection: SharedConnection, queue: string, own: 
     throw new BrokerError(
       'access_refused',
       `Cannot declare ${queue} (${brokerSays(error)}). Grant the user configure permission on it, or create it as a ` +
-        (isStream ? 'stream.' : `quorum queue with x-delivery-limit ${usual['x-delivery-limit']}.`),
+        (type ? `${type}.` : `quorum queue with x-delivery-limit ${usual['x-delivery-limit']}.`),
     );
   }
 }
@@ -92,14 +93,18 @@ export async function ensureCompanion(connection: SharedConnection, name: string
   );
 }
 
-export async function ensureSource(connection: SharedConnection, queue: string, config: RabbitmqConfig): Promise<void> {
-  const isStream = config.queue.length === 0;
-  const own = isStream ? { 'x-queue-type': 'stream' } : config.ordered ? { 'x-single-active-consumer': true } : {};
+/** `own` is as for `declare`. A queue that must keep order delivers to one worker at a time. */
+export async function ensureSource(
+  connection: SharedConnection,
+  queue: string,
+  config: RabbitmqConfig,
+  own: Table = config.ordered ? { 'x-single-active-consumer': true } : {},
+): Promise<void> {
   if (createsSource(config)) return ensure(connection, queue, own);
   if (await exists(connection, queue)) return;
   throw new BrokerError(
     'queue_missing',
-    `There is no ${isStream ? 'stream' : 'queue'} named ${queue}, which is usually a typo. Check the name and the virtual host, or set ` +
+    `There is no ${own['x-queue-type'] ?? 'queue'} named ${queue}, which is usually a typo. Check the name and the virtual host, or set ` +
       '`declare: true` to have it created.',
   );
 }

@@ -1,4 +1,4 @@
-import { SOURCE_KINDS } from '../sources/index.ts';
+import { SOURCE_SECTIONS } from '../sources/index.ts';
 import { isMap } from './faults.ts';
 
 /**
@@ -9,7 +9,7 @@ export function dropConnections(data: Record<string, unknown>): Record<string, u
   if (!isMap(data.pipelines)) return data;
   const pipelines = Object.entries(data.pipelines).map(([name, pipeline], index) => {
     if (!isMap(pipeline)) return [name, pipeline];
-    const sources = SOURCE_KINDS.flatMap(({ key, scheme }) => {
+    const sources = SOURCE_SECTIONS.flatMap(({ key, scheme }) => {
       const source = pipeline[key];
       if (!isMap(source)) return [];
       const { management_url: _management, tls: _tls, ...kept } = source;

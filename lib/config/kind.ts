@@ -29,14 +29,6 @@ export function shapeOf<Kinds extends Kind>(kinds: readonly Kinds[]): Shape<Kind
   return Object.fromEntries(kinds.map(({ key, schema }) => [key, schema.optional()])) as Shape<Kinds>;
 }
 
-/** Whether a pipeline, checked or not, reads a stream. */
-export const readsStream = (pipeline: unknown): boolean =>
-  ['stream', 'super_stream'].some((key) => valueAt(pipeline, ['rabbitmq', key]) !== undefined);
-
-/** On a stream, a transform may give any output an ordering key. */
-export const takesOrderingKeys = (pipeline: unknown): boolean =>
-  valueAt(pipeline, ['transform']) !== undefined && readsStream(pipeline);
-
 /** Finds a kind's sections in a config, checked or not. */
 export function sectionsOf(config: unknown, { key }: Kind): Section[] {
   const pipelines = valueAt(config, ['pipelines']);

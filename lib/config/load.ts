@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { dirname } from 'node:path';
 import type { z } from 'zod';
 import { UserError } from '../errors.ts';
-import { SOURCE_KINDS } from '../sources/index.ts';
+import { SOURCE_SECTIONS } from '../sources/index.ts';
 import { MAX_TEXT_BYTES, readFault, readText, tidyText } from '../text/files.ts';
 import { dropConnections, dropStationConnections } from './connections.ts';
 import { resolvePaths } from './decode.ts';
@@ -120,7 +120,7 @@ function parse<Parsed>(
 
 function resolveEveryTls(data: unknown, written: unknown, baseFolder: string): Fault[] {
   const brokers = [
-    ...SOURCE_KINDS.flatMap((kind) => sectionsOf(data, kind)).map(({ path }) => path),
+    ...SOURCE_SECTIONS.flatMap((kind) => sectionsOf(data, kind)).map(({ path }) => path),
     ['station', 'local'],
     ['station', 'master'],
   ];

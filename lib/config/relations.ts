@@ -1,7 +1,7 @@
 // Rules that span several keys. They read unchecked data, because zod skips a section's own rules once one of its
 // keys is wrong, and the user should see every fault in one run.
 import { SINK_KINDS } from '../sinks/index.ts';
-import { SOURCE_KINDS } from '../sources/index.ts';
+import { queueNamesOf, SOURCE_SECTIONS, sourceKindOf } from '../sources/index.ts';
 import { decodeFaults } from './decode.ts';
 import { type Fault, isMap, type Path, showPath, textsOf, valueAt } from './faults.ts';
 import { type Kind, sectionsOf } from './kind.ts';
@@ -14,7 +14,7 @@ const oneOf = (kinds: readonly Kind[]) => kinds.map(({ key }) => key).join(' or 
 export function relationFaults(data: unknown): Fault[] {
   return [
     ...pipelineFaults(valueAt(data, ['pipelines'])),
-    ...[...SOURCE_KINDS, ...SINK_KINDS].flatMap((kind) => [...(kind.faults?.(sectionsOf(data, kind), data) ?? [])]),
+    ...[...SOURCE_SECTIONS, ...SINK_KINDS].flatMap((kind) => [...(kind.faults?.(sectionsOf(data, kind), data) ?? [])]),
     ...sharedProgressFaults(data),
     ...scalingFaults(valueAt(data, ['scaling'])),
     ...stationFaults(valueAt(data, ['station'])),
@@ -31,8 +31,8 @@ function* pipelineFaults(pipelines: unknown): Generator<Fault> {
     if (!SINK_KINDS.some(has)) yield { path, message: `has no sink; add ${oneOf(SINK_KINDS)}` };
     yield* sinkNameFaults(SINK_KINDS, pipeline, path);
     yield* decodeFaults(pipeline.decode, [...path, 'decode']);
-    const sources = SOURCE_KINDS.filter(has);
-    if (sources.length === 0) yield { path, message: `has no source; add ${oneOf(SOURCE_KINDS)}` };
+    const sources = SOURCE_SECTIONS.filter(has);
+    if (sources.length === 0) yield { path, message: `has no source; add ${oneOf(SOURCE_SECTIONS)}` };
     if (sources.length > 1) {
       yield { path, message: `has more than one source; keep ${oneOf(sources)}, and give each its own pipeline` };
     }
@@ -44,11 +44,11 @@ function* sharedProgressFaults(data: unknown): Generator<Fault> {
   const first = new Map<string, Path>();
   for (const kind of SINK_KINDS) {
     for (const { data: sink, path, pipeline } of sectionsOf(data, kind)) {
-      const [url, ...entries] = ['url', 'stream', 'super_stream'].map((key) =>
-        textsOf(valueAt(pipeline, ['rabbitmq', key])),
-      );
+      const source = sourceKindOf(pipeline);
+      if (!source?.hasOffsets) continue;
+      const url = textsOf(valueAt(pipeline, [source.key, 'url']));
       const destination = [kind.key, sink.project ?? valueAt(data, ['project']), sink.dataset, sink[kind.namedBy]];
-      for (const stream of entries.flat()) {
+      for (const stream of queueNamesOf(pipeline)) {
         const key = JSON.stringify([url, stream, destination]);
         const other = first.get(key) ?? path;
         first.set(key, other);

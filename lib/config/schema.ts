@@ -2,7 +2,7 @@
 // span several keys.
 import { z } from 'zod';
 import { SINK_KINDS } from '../sinks/index.ts';
-import { SOURCE_KINDS } from '../sources/index.ts';
+import { SOURCE_SECTIONS } from '../sources/index.ts';
 import { decode, transform } from './decode.ts';
 import { shapeOf } from './kind.ts';
 import * as names from './names.ts';
@@ -11,7 +11,7 @@ import { sinkShapeOf } from './sinks.ts';
 import { station } from './station.ts';
 
 const pipeline = z.strictObject({
-  ...shapeOf(SOURCE_KINDS),
+  ...shapeOf(SOURCE_SECTIONS),
   decode: decode.optional(),
   transform: transform.optional(),
   ...sinkShapeOf(SINK_KINDS),

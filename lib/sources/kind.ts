@@ -5,6 +5,9 @@ import type { Kind } from '../config/kind.ts';
 import type { Log } from '../telemetry/log.ts';
 import type { PipelineInfo, Source } from './source.ts';
 
+/** Gives every kind that asks for a class the same instance of it, so that kinds can share their connections. */
+export type Share = <Shared>(Class: new (clock: Clock) => Shared) => Shared;
+
 /** Holds the connections that a process's pipelines of one kind share. */
 export interface SourceClient<Config> {
   /** Does not connect. */
@@ -27,11 +30,22 @@ export interface Starter {
   lines(queue: string): string[];
 }
 
-/** Its section has a `url`, and may have `management_url` and `tls`. Only these can use `${VARIABLES}`. */
+/**
+ * Its section has a `url`, and may have `management_url` and `tls`. Only these can use `${VARIABLES}`.
+ * Kinds with the same `key` share a section, and so must have the same schema, faults and scheme.
+ */
 export interface SourceKind<Key extends string = string, Schema extends z.ZodType = z.ZodType>
   extends Kind<Key, Schema> {
   /** A scheme that `url` accepts. */
   readonly scheme: string;
   readonly starter: Starter;
-  load(): Promise<new (clock: Clock) => SourceClient<z.output<Schema>>>;
+  /** The keys of its section that name what it reads. They tell it from the other kinds that share the section. */
+  readonly queueKeys: readonly string[];
+  /** It always delivers each partition in order, whether or not a sink asks for that. */
+  readonly keepsOrder: boolean;
+  /** Reading takes nothing from it. Each topic or table has an offset to resume at. */
+  readonly hasOffsets: boolean;
+  /** What its parking and retry queues are named after, if that is not the queue's own name. */
+  companionOf?(queue: string, place: Pick<PipelineInfo, 'project' | 'pipeline'>): string;
+  load(): Promise<new (clock: Clock, share: Share) => SourceClient<z.output<Schema>>>;
 }

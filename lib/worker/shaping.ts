@@ -1,10 +1,10 @@
 // Loads the user's own parts of a pipeline: the schema that its bodies are decoded by, and its transform.
 
-import { readsStream } from '../config/kind.ts';
 import type { Config, PipelineConfig } from '../config/schema.ts';
 import { loadFormat } from '../decode/index.ts';
 import type { PipelineParts } from '../pipeline/pipeline.ts';
 import { hasOrderingKey, sinksOf } from '../sinks/index.ts';
+import { sourceKindOf } from '../sources/index.ts';
 import type { Transforms } from '../transform/index.ts';
 
 export type Shaping = Pick<PipelineParts, 'format' | 'transform'>;
@@ -20,6 +20,6 @@ export async function loadShaping(
   if (!file) return { format };
   const sinks = sinksOf(pipeline).map(({ name }) => name);
   const timeoutMs = worker.transform_timeout_seconds * 1000;
-  const ordered = readsStream(pipeline) || hasOrderingKey(pipeline);
+  const ordered = sourceKindOf(pipeline)?.keepsOrder || hasOrderingKey(pipeline);
   return { format, transform: await transforms.load({ file, decode, sinks, ordered, timeoutMs }) };
 }

@@ -2,7 +2,6 @@
 import { randomUUID } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import type { Clock, Timer } from '../clock.ts';
-import { takesOrderingKeys } from '../config/kind.ts';
 import type { Config, PipelineConfig } from '../config/schema.ts';
 import { Budget } from '../pipeline/budget.ts';
 import type { PipelineEvent, PipelineState } from '../pipeline/events.ts';
@@ -12,6 +11,7 @@ import { Scheduler, type TimeSlice } from '../pipeline/time-slice.ts';
 import { sinksOf } from '../sinks/index.ts';
 import type { SinkContext } from '../sinks/sink.ts';
 import { type LoadedKinds, loadKinds, SourceClients } from '../sources/clients.ts';
+import { takesOrderingKeys } from '../sources/index.ts';
 import { EventLog, SUMMARY_MS } from '../telemetry/event-log.ts';
 import type { Log } from '../telemetry/log.ts';
 import { Meter } from '../telemetry/meter.ts';

@@ -10,10 +10,9 @@ import { type Original, toMessage } from '../../lib/amqp/to-message.ts';
 import { supervise } from '../../lib/backoff.ts';
 import type { Clock } from '../../lib/clock.ts';
 import { describe, UserError } from '../../lib/errors.ts';
-import { partitionsOf } from '../../lib/sources/rabbitmq-stream/partitions.ts';
-import { consumeFrom, offsetOf } from '../../lib/sources/rabbitmq-stream/peek.ts';
 import { ignore } from '../../lib/waiting.ts';
 import { Feed } from '../preview/feed.ts';
+import { type Tail, tailsOf } from './streams.ts';
 
 const PREFETCH = 200;
 /** Past these the broker drops the oldest copies, so a laptop that falls behind or asleep cannot fill it. */
@@ -33,7 +32,7 @@ export class Copy {
   static async open(config: RabbitmqConfig, clock: Clock, warn: (text: string) => void): Promise<Copy | string> {
     const copy = new Copy(config, clock);
     try {
-      if (config.queue.length === 0) await copy.#addStreams(config, warn);
+      for (const tail of await tailsOf(copy.#connection, config)) await copy.#addTail(tail, warn);
       for (const queue of config.queue) {
         const bindings = await bindingsOf(config, queue, clock);
         const fault = typeof bindings === 'string' ? bindings : await copy.#add(queue, bindings, config, warn);
@@ -79,21 +78,14 @@ export class Copy {
     return undefined;
   }
 
-  /** Reading a stream takes nothing from it. No journal is touched, so the real sinks keep their places. */
-  async #addStreams(config: RabbitmqConfig, warn: (text: string) => void): Promise<void> {
-    for (const name of await partitionsOf(this.#connection, config)) {
-      const feed = new Feed(name);
-      this.feeds.push(feed);
-      let from = config.start ?? 'last';
-      await this.#keep(async () => {
-        const channel = await this.#connection.channel();
-        await consumeFrom(channel, name, from, PREFETCH, (raw) => {
-          if (raw) from = offsetOf(raw) + 1;
-          this.#feed(feed, channel, raw && { ...raw, stream: { name, offset: offsetOf(raw) } });
-        });
-        return channel;
-      }, warn);
-    }
+  async #addTail({ name, consume }: Tail, warn: (text: string) => void): Promise<void> {
+    const feed = new Feed(name);
+    this.feeds.push(feed);
+    await this.#keep(async () => {
+      const channel = await this.#connection.channel();
+      await consume(channel, PREFETCH, (raw) => this.#feed(feed, channel, raw));
+      return channel;
+    }, warn);
   }
 
   async #keep(consume: () => Promise<Channel>, warn: (text: string) => void): Promise<void> {

@@ -1,16 +1,16 @@
 // Where `dev` gets its messages. The local sinks forget everything, so it never takes from a real queue unless told to.
 import { systemClock } from '../../lib/clock.ts';
-import { readsStream } from '../../lib/config/kind.ts';
 import type { Config, PipelineConfig } from '../../lib/config/schema.ts';
 import { UserError } from '../../lib/errors.ts';
+import { sourceKindOf } from '../../lib/sources/index.ts';
 import type { Queue } from '../../lib/sources/source.ts';
 import { ignore } from '../../lib/waiting.ts';
 import type { LocalMongo } from '../mongodb/server.ts';
 import type { Journal } from '../page/journal.ts';
 import type { LocalBroker } from '../rabbitmq/broker.ts';
 import { QUICK_TIMERS } from '../rabbitmq/quick-timers.ts';
-import { addSuperStream } from '../rabbitmq/super-stream.ts';
 import { Copy } from './copy.ts';
+import { addPartitions } from './streams.ts';
 
 export interface Origin {
   /** Whether it needs the config's URLs and secrets. */
@@ -25,8 +25,6 @@ export interface Origin {
   settle?(): void;
   close(): Promise<unknown>;
 }
-
-const LOCAL_PARTITIONS = 3;
 
 const running = ({ pipelines }: Config) => Object.entries(pipelines).filter(([, { paused }]) => !paused);
 
@@ -71,7 +69,7 @@ export const consumingOrigin = (): Origin => ({
   connects: true,
   describe: () => 'Taking messages off your real queues, for good (--consume).',
   async prepare(config) {
-    const [name] = running(config).find(([, pipeline]) => readsStream(pipeline)) ?? [];
+    const [name] = running(config).find(([, pipeline]) => sourceKindOf(pipeline)?.hasOffsets) ?? [];
     if (name === undefined) return config;
     throw new UserError(
       `${name}: --consume would move the real sinks past messages that they never got. Leave it out: reading a stream takes nothing.`,
@@ -102,11 +100,8 @@ export function localOrigin(): Origin {
       const type = key === '' ? 'fanout' : 'topic';
       await api('PUT', `/exchanges/%2F/${encodeURIComponent(exchange)}`, { type, durable: true }).catch(ignore);
     }
-    if (rabbitmq.super_stream) await addSuperStream(api, rabbitmq.super_stream, LOCAL_PARTITIONS);
-    return {
-      ...rest,
-      rabbitmq: { ...rabbitmq, url: [url], management_url: [managementUrl], declare: !rabbitmq.super_stream },
-    };
+    const declare = !(await addPartitions(api, rabbitmq));
+    return { ...rest, rabbitmq: { ...rabbitmq, url: [url], management_url: [managementUrl], declare } };
   }
 
   return {

@@ -1,9 +1,9 @@
 // The topics and tables that Terraform would create for a config.
 
-import { takesOrderingKeys } from '../../lib/config/kind.ts';
 import type { PipelineConfig } from '../../lib/config/schema.ts';
 import { addedColumns, tableDefinition } from '../../lib/sinks/bigquery/definition.ts';
 import { subscriptionsOf } from '../../lib/sinks/pubsub/config.ts';
+import { takesOrderingKeys } from '../../lib/sources/index.ts';
 
 export interface Deployment {
   project: string;

@@ -1,10 +1,10 @@
 // A queue in memory, which outlives the pipelines that consume it.
 
-import { streamsOf } from '../../lib/amqp/config.ts';
 import type { PipelineConfig } from '../../lib/config/schema.ts';
 import { contentId, type Message } from '../../lib/message.ts';
 import { matcher } from '../../lib/pipeline/routing-keys.ts';
 import { uniqueId } from '../../lib/sources/delivery-id.ts';
+import { queueNamesOf } from '../../lib/sources/index.ts';
 import { EVERY_SINK } from '../../lib/sources/needs.ts';
 import type { Consumer, DeliveryHandler, Queue } from '../../lib/sources/source.ts';
 import type { MessageLine } from '../../terminal/envelopes.ts';
@@ -61,21 +61,12 @@ export class Feed implements Queue {
   }
 }
 
-const queueOf = ({ rabbitmq, mongodb }: PipelineConfig) =>
-  (rabbitmq ?? mongodb)?.queue[0] ?? (rabbitmq && streamsOf(rabbitmq)[0]) ?? '';
-
 /** Whether a broker would put it on the pipeline's queue. A binding's key is read as a topic exchange reads it. */
-export function reaches(name: string, { rabbitmq }: PipelineConfig, { pipeline, routingKey }: MessageLine): boolean {
+export function reaches(name: string, settings: PipelineConfig, { pipeline, routingKey }: MessageLine): boolean {
   if (pipeline !== undefined) return pipeline === name;
-  const keys = rabbitmq?.bind.map(({ routing_key: key }) => key) ?? [];
+  const keys = settings.rabbitmq?.bind.map(({ routing_key: key }) => key) ?? [];
   // The default exchange binds each queue by its name, and a fanout exchange is usually bound with no key.
-  if (
-    routingKey === undefined ||
-    keys.length === 0 ||
-    keys.includes('') ||
-    rabbitmq?.queue.includes(routingKey) ||
-    rabbitmq?.stream?.includes(routingKey)
-  )
+  if (routingKey === undefined || keys.length === 0 || keys.includes('') || queueNamesOf(settings).includes(routingKey))
     return true;
   return matcher(keys)(routingKey);
 }
@@ -87,7 +78,7 @@ export function toMessage(
   deliveryId = uniqueId(),
 ): Message {
   const { bytes: body, id, routingKey, contentType, contentEncoding, headers, publishedAt } = line;
-  const queue = queueOf(pipeline);
+  const [queue = ''] = queueNamesOf(pipeline);
   const bindings = routingKey === undefined ? [] : (pipeline.rabbitmq?.bind ?? []);
   const binding = bindings.find(({ routing_key: key }) => key === '' || matcher([key])(routingKey ?? ''));
   return {

@@ -9,7 +9,7 @@ import { isMap } from '../../lib/config/faults.ts';
 import { sectionsOf } from '../../lib/config/kind.ts';
 import { loadConfig } from '../../lib/config/load.ts';
 import { describe } from '../../lib/errors.ts';
-import { SOURCE_KINDS } from '../../lib/sources/index.ts';
+import { SOURCE_SECTIONS } from '../../lib/sources/index.ts';
 import { Transforms } from '../../lib/transform/index.ts';
 import { loadShaping } from '../../lib/worker/shaping.ts';
 
@@ -37,7 +37,7 @@ function fillTls(tls: Record<string, unknown>): void {
 
 function withoutSecrets(text: string): string {
   const config: unknown = JSON.parse(text);
-  for (const kind of SOURCE_KINDS) {
+  for (const kind of SOURCE_SECTIONS) {
     for (const { data } of sectionsOf(config, kind)) {
       data.url &&= placeholderUrl(data.url, kind.key === 'rabbitmq' ? 'amqps' : kind.scheme);
       data.management_url &&= placeholderUrl(data.management_url, 'https');

@@ -1,8 +1,9 @@
 import { z } from 'zod';
 import { type Fault, isMap } from '../../config/faults.ts';
-import { readsStream, type Section } from '../../config/kind.ts';
+import type { Section } from '../../config/kind.ts';
 import { fits } from '../../config/names.ts';
 import { routingKeys } from '../../config/parts.ts';
+import { sourceKindOf } from '../../sources/index.ts';
 import { CLUSTER_TYPES, MAX_CLUSTER_COLUMNS } from './clustering.ts';
 import { type ColumnConfig, columns } from './columns/config.ts';
 import { countSections, MAX_SECTIONS, SEQUENCE_TYPES } from './sequence.ts';
@@ -103,7 +104,7 @@ export const bigquery = section.superRefine(checkNames).describe('Write each mes
 export function* bigqueryFaults(sections: readonly Section[]): Generator<Fault> {
   for (const { data, path, pipeline } of sections.filter(({ data }) => data.exactly_once === true)) {
     const fault = (message: string) => ({ path: [...path, 'exactly_once'], message });
-    if (!readsStream(pipeline)) {
+    if (!sourceKindOf(pipeline)?.hasOffsets) {
       yield fault(
         'needs a RabbitMQ stream or super_stream, since a queue has no offsets to resume at; read one, or remove this',
       );

@@ -4,11 +4,12 @@ import type { protos } from '@google-cloud/pubsub';
 import { PublisherClient } from '@google-cloud/pubsub/build/src/v1/publisher_client.js';
 import { grpc, IamProtos } from 'google-gax';
 import { about, type Finding, shell } from '../../config/findings.ts';
-import { type Section, takesOrderingKeys } from '../../config/kind.ts';
+import type { Section } from '../../config/kind.ts';
 import type { SharedKeys } from '../../config/sinks.ts';
 import { type GoogleAccess, grantFinding, once, type Target, withDetails } from '../../google/access.ts';
 import { explain } from '../../google/errors.ts';
 import { statusOf } from '../../google/status.ts';
+import { takesOrderingKeys } from '../../sources/index.ts';
 import { type PubsubConfig, subscriptionsOf } from './config.ts';
 
 const { NOT_FOUND, UNIMPLEMENTED, PERMISSION_DENIED } = grpc.status;

@@ -6,6 +6,9 @@ export const mongodbKind: SourceKind<'mongodb', typeof mongodb> = {
   schema: mongodb,
   faults: mongodbFaults,
   scheme: 'mongodb',
+  queueKeys: ['queue'],
+  keepsOrder: false,
+  hasOffsets: false,
   load: async () => (await import('./index.ts')).MongoDb,
   starter: {
     server: 'MongoDB',

@@ -1,19 +1,14 @@
-import { rabbitmq, rabbitmqFaults } from '../../amqp/config.ts';
-import { queueName } from '../../config/names.ts';
+import { brokerSection, brokerStarter, type rabbitmq } from '../../amqp/config.ts';
 import type { SourceKind } from '../kind.ts';
 
-export const rabbitmqKind: SourceKind<'rabbitmq', typeof rabbitmq> = {
-  key: 'rabbitmq',
-  schema: rabbitmq,
-  faults: rabbitmqFaults,
-  scheme: 'amqp',
+export const rabbitmqQueueKind: SourceKind<'rabbitmq', typeof rabbitmq> = {
+  ...brokerSection,
+  queueKeys: ['queue'],
+  keepsOrder: false,
+  hasOffsets: false,
   load: async () => (await import('./index.ts')).RabbitMq,
   starter: {
-    server: 'broker',
-    variable: 'RABBITMQ_URL',
-    exampleUrl: 'amqp://user:password@localhost:5672',
-    queueName,
-    edits: [],
+    ...brokerStarter,
     lines: (queue) => [
       '# With the management API, the autoscaler also sees rates and unacknowledged messages.',
       '# management_url: ${RABBITMQ_MANAGEMENT_URL}',

@@ -6,14 +6,14 @@ import { checkNeeds, type Need } from '../../amqp/check/permissions.ts';
 import { checkExchange, checkMigrations, probeCompanions } from '../../amqp/check/queue-status.ts';
 import { reachBroker, reachManagement } from '../../amqp/check/reach.ts';
 import { settingsOf } from '../../amqp/check/settings.ts';
-import { type RabbitmqConfig, streamsOf } from '../../amqp/config.ts';
+import type { RabbitmqConfig } from '../../amqp/config.ts';
 import { SharedConnection } from '../../amqp/connection.ts';
 import { BrokerError, brokerSays, isMissingQueue } from '../../amqp/errors.ts';
 import { createsSource, parkedQueue, retryQueue } from '../../amqp/topology.ts';
 import type { Clock } from '../../clock.ts';
 import { about, type Finding } from '../../config/findings.ts';
 import type { PipelineInfo } from '../source.ts';
-import { companionOf, journalOf, ownerQueue, workersQueue } from './names.ts';
+import { companionOf, journalOf, ownerQueue, streamsOf, workersQueue } from './names.ts';
 import { partitionsOf } from './partitions.ts';
 import { losses, survey } from './survey.ts';
 

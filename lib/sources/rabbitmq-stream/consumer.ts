@@ -1,7 +1,7 @@
 // A worker's part of a pipeline's streams. Each worker counts the fleet, and holds at most its share of the partitions,
 // rounded up: it lets go of any more, and takes those that have no owner. All of them consume the retry queue.
 
-import { type RabbitmqConfig, streamsOf } from '../../amqp/config.ts';
+import type { RabbitmqConfig } from '../../amqp/config.ts';
 import type { ConnectionPair } from '../../amqp/connection.ts';
 import type { CopyPublisher } from '../../amqp/copy-publisher.ts';
 import { RabbitDelivery } from '../../amqp/delivery.ts';
@@ -15,9 +15,9 @@ import { codeOf } from '../../errors.ts';
 import { type Log, throttle } from '../../telemetry/log.ts';
 import { prepareRetry } from '../rabbitmq-queue/prepare.ts';
 import type { Consumer, ConsumerState, DeliveryHandler, PipelineInfo } from '../source.ts';
-import { companionOf, ownerQueue, workersQueue } from './names.ts';
+import { companionOf, ownerQueue, streamsOf, workersQueue } from './names.ts';
 import { Membership, PartitionClaim } from './partition-claim.ts';
-import { partitionsOf } from './partitions.ts';
+import { AS_STREAM, partitionsOf } from './partitions.ts';
 
 const BALANCE_MS = 1000;
 const DISCOVER_MS = 30_000;
@@ -175,7 +175,7 @@ export class StreamConsumer implements Consumer {
     const { consuming } = this.#connections;
     const partitions = await partitionsOf(consuming, this.#config);
     for (const partition of partitions) {
-      await topology.ensureSource(consuming, partition, this.#config);
+      await topology.ensureSource(consuming, partition, this.#config, AS_STREAM);
       await topology.applyBindings(consuming, partition, this.#config.bind);
       await topology.ensure(consuming, ownerQueue(partition, this.#info));
     }

@@ -1,55 +1,64 @@
 // A pipeline's streams as its source. What only commands and the autoscaler need is imported when it is first used.
 import { crc32 } from 'node:zlib';
-import { type RabbitmqConfig, streamsOf } from '../../amqp/config.ts';
+import { Brokers } from '../../amqp/brokers.ts';
+import type { RabbitmqConfig } from '../../amqp/config.ts';
 import type { ConnectionPair } from '../../amqp/connection.ts';
 import { parkingMisrouted } from '../../amqp/queue-as-key.ts';
 import { parkedQueue } from '../../amqp/topology.ts';
+import type { Clock } from '../../clock.ts';
 import type { Log } from '../../telemetry/log.ts';
+import type { Share } from '../kind.ts';
 import type { Envelope, Sender } from '../sending.ts';
-import type { Consumer, PipelineInfo, Source } from '../source.ts';
+import type { PipelineInfo, Source } from '../source.ts';
 import { StreamConsumer } from './consumer.ts';
 import type { LagReader } from './measure.ts';
-import { companionOf } from './names.ts';
-import { partitionsOf } from './partitions.ts';
+import { companionOf, streamsOf } from './names.ts';
+import { AS_STREAM, partitionsOf } from './partitions.ts';
 
-export function streamSource(
-  config: RabbitmqConfig,
-  info: PipelineInfo,
-  connections: ConnectionPair,
-  log: Log,
-  opened: (consumer: Consumer) => void,
-): Source {
-  const { clock } = connections.consuming;
-  const streams = streamsOf(config);
-  let lag: Promise<LagReader> | undefined;
-  return {
-    // One for all, since a worker's share is of them all.
-    queues: [
-      {
-        name: streams[0] ?? '',
-        others: streams.slice(1),
-        consume(handler) {
-          const consumer = new StreamConsumer(config, info, connections, log, parkingMisrouted(handler, streams, info));
-          opened(consumer);
-          consumer.start();
-          return consumer;
+export class Streams {
+  readonly #brokers: Brokers;
+
+  constructor(_: Clock, share: Share) {
+    this.#brokers = share(Brokers);
+  }
+
+  close(): Promise<void> {
+    return this.#brokers.close();
+  }
+
+  source(config: RabbitmqConfig, log: Log, info: PipelineInfo): Source {
+    const connections = this.#brokers.connectionsFor(config);
+    const { clock } = connections.consuming;
+    const streams = streamsOf(config);
+    let lag: Promise<LagReader> | undefined;
+    return {
+      // One for all, since a worker's share is of them all.
+      queues: [
+        {
+          name: streams[0] ?? '',
+          others: streams.slice(1),
+          consume: (handler) =>
+            this.#brokers.start(
+              new StreamConsumer(config, info, connections, log, parkingMisrouted(handler, streams, info)),
+            ),
         },
+      ],
+      async measure() {
+        lag ??= import('./measure.ts').then(({ LagReader }) => new LagReader(config, info, clock));
+        return (await lag).measure();
       },
-    ],
-    async measure() {
-      lag ??= import('./measure.ts').then(({ LagReader }) => new LagReader(config, info, clock));
-      return (await lag).measure();
-    },
-    check: async () => (await import('./check.ts')).checkStreams(config, info, clock),
-    sender: (envelope) => openStreamSender(connections, config, envelope),
-    parkingPlaces: () =>
-      streams
-        .map((stream) => companionOf(stream, info))
-        .map((name) => ({
-          name: parkedQueue(name),
-          scan: async (scan) => (await import('../../amqp/parked/scan.ts')).scanParked(connections, config, name, scan),
-        })),
-  };
+      check: async () => (await import('./check.ts')).checkStreams(config, info, clock),
+      sender: (envelope) => openStreamSender(connections, config, envelope),
+      parkingPlaces: () =>
+        streams
+          .map((stream) => companionOf(stream, info))
+          .map((name) => ({
+            name: parkedQueue(name),
+            scan: async (scan) =>
+              (await import('../../amqp/parked/scan.ts')).scanParked(connections, config, name, scan),
+          })),
+    };
+  }
 }
 
 /** A super stream's messages are spread by their routing keys, so that those of one key stay in order. */
@@ -60,7 +69,9 @@ async function openStreamSender(
 ): Promise<Sender> {
   const { openSender } = await import('../../amqp/sender.ts');
   const queues = config.super_stream ? await partitionsOf(publishing, config) : [envelope.queue];
-  const senders = await Promise.all(queues.map((queue) => openSender(publishing, config, { ...envelope, queue })));
+  const senders = await Promise.all(
+    queues.map((queue) => openSender(publishing, config, { ...envelope, queue }, AS_STREAM)),
+  );
   const senderFor = (key: string) => senders[crc32(key) % senders.length] as Sender;
   return {
     send: (message) => senderFor(message.routingKey ?? envelope.routingKey ?? '').send(message),

@@ -1,14 +1,14 @@
 // A stream's depth is its lag: how far its end is ahead of the sink that is furthest behind. The broker's own counts are
 // of what it keeps, read or not, so rates come from one reading to the next.
 
-import { type RabbitmqConfig, streamsOf } from '../../amqp/config.ts';
+import type { RabbitmqConfig } from '../../amqp/config.ts';
 import { SharedConnection } from '../../amqp/connection.ts';
 import { brokerSays, isMissingQueue } from '../../amqp/errors.ts';
 import { createsSource, exists, parkedQueue, retryQueue } from '../../amqp/topology.ts';
 import type { Clock } from '../../clock.ts';
 import type { Depth, PipelineInfo } from '../source.ts';
 import { timestampMs } from '../timestamps.ts';
-import { companionOf, workersQueue } from './names.ts';
+import { companionOf, streamsOf, workersQueue } from './names.ts';
 import { partitionsOf } from './partitions.ts';
 import { firstFrom, resolveStart, SILENCE_MS } from './peek.ts';
 import { losses, survey } from './survey.ts';

@@ -1,9 +1,13 @@
 // What a pipeline keeps in the broker beside a stream. Any number of pipelines may read one stream, so each name says whose
 // it is. They are stored, and must never change.
 import { hash } from 'node:crypto';
+import type { RabbitmqConfig } from '../../amqp/config.ts';
 import type { PipelineInfo } from '../source.ts';
 
 const READABLE_CHARACTERS = 40;
+
+/** The streams or the super stream, as the config names them. */
+export const streamsOf = ({ stream = [], super_stream }: RabbitmqConfig) => (super_stream ? [super_stream] : stream);
 
 /** Takes the place of a queue's name, in front of `.parked` and `.retry`. */
 export const companionOf = (stream: string, { project, pipeline }: Pick<PipelineInfo, 'project' | 'pipeline'>) =>

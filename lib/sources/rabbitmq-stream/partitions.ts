@@ -6,6 +6,9 @@ import { BrokerError } from '../../amqp/errors.ts';
 import { managementOf, table } from '../../amqp/management.ts';
 import { exists } from '../../amqp/topology.ts';
 
+/** The arguments with which a missing stream is declared. */
+export const AS_STREAM = { 'x-queue-type': 'stream' };
+
 const MOST_PARTITIONS = 1000;
 
 const bindings = z.array(z.object({ destination: z.string(), destination_type: z.string(), arguments: table }));

@@ -10,7 +10,7 @@ import { parseConfig } from '../../../lib/config/load.ts';
 import { loadFormat } from '../../../lib/decode/index.ts';
 import { RowValues } from '../../../lib/sinks/bigquery/columns/fill.ts';
 import { planColumns } from '../../../lib/sinks/bigquery/columns/plan.ts';
-import { rabbitmqKind } from '../../../lib/sources/rabbitmq-queue/kind.ts';
+import { rabbitmqQueueKind } from '../../../lib/sources/rabbitmq-queue/kind.ts';
 import { tempFolder } from '../../../local/processes.ts';
 import { openEnvelope } from '../../../terminal/envelopes.ts';
 
@@ -40,7 +40,7 @@ function assertFilled(planned, rows) {
 export async function proposed(lines, envelopes) {
   const { objects, format } = await samplesIn(lines.join('\n'), envelopes);
   const { columns: draft, notes } = propose(objects);
-  const settings = { schema: 's', project: 'a', region: 'us-east1', source: rabbitmqKind, queue: 'events' };
+  const settings = { schema: 's', project: 'a', region: 'us-east1', source: rabbitmqQueueKind, queue: 'events' };
   const text = renderConfig({ ...settings, format, columns: draft });
   const { decode, bigquery } = parseConfig(text, 'config', { RABBITMQ_URL: 'amqp://a' }).pipelines.events;
   const { columns = {} } = bigquery;
