@@ -3,7 +3,7 @@ import { hash } from 'node:crypto';
 import type { Arrival } from '../run.ts';
 import { pipelineIn } from '../scenario/expected.ts';
 import { SECRET } from '../scenario/transform.ts';
-import type { Evidence } from './index.ts';
+import type { Evidence } from './evidence.ts';
 
 const EXACT = 'promise 4: values are exact';
 const REMOVED = 'promise 5: what is removed stays removed';

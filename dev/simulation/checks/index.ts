@@ -11,13 +11,6 @@ import { checkExactlyOnce, checkOrder, checkUpserts } from './once-and-in-order.
 import { checkParking } from './parking.ts';
 import { Progress } from './progress.ts';
 
-export interface Evidence {
-  run: Run;
-  fleet: Fleet;
-  ledger: Ledger;
-  journals: Journals;
-}
-
 const LISTENERS = [checkContents, checkNothingLost, checkExactlyOnce, checkOrder, checkUpserts, checkParking];
 
 export function startChecks(run: Run, fleet: Fleet): { ledger: Ledger; progress: Progress } {

@@ -1,6 +1,6 @@
 // Promise 6, as far as it shows from outside. A worker says how many messages it holds, and those weigh at least as much
 // as that many of the lightest that it could be holding.
-import type { Evidence } from './index.ts';
+import type { Evidence } from './evidence.ts';
 import type { Account } from './ledger.ts';
 
 const PROMISE = 'promise 6: memory is bounded';

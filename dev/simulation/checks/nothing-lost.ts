@@ -3,7 +3,7 @@
 
 import { isUnwanted, lastRelease, pipelineIn } from '../scenario/expected.ts';
 import type { Release } from '../scenario/types.ts';
-import type { Evidence } from './index.ts';
+import type { Evidence } from './evidence.ts';
 import type { Account } from './ledger.ts';
 
 const PROMISE = 'promise 1: nothing is lost';

@@ -5,7 +5,7 @@ import { KNOWN_FAULTS } from '../known-faults.ts';
 import { isUnwanted } from '../scenario/expected.ts';
 import { numberOf } from '../scenario/transform.ts';
 import type { Scenario } from '../scenario/types.ts';
-import type { Evidence } from './index.ts';
+import type { Evidence } from './evidence.ts';
 import type { Account } from './ledger.ts';
 
 /** Faults that neither move a partition to another owner nor leave a write in doubt. */

@@ -4,7 +4,7 @@ import { isUnwanted, pipelineIn } from '../scenario/expected.ts';
 import { TOO_LARGE_BYTES } from '../scenario/messages.ts';
 import { numberOf, throwsOn } from '../scenario/transform.ts';
 import type { MessagePlan, Release } from '../scenario/types.ts';
-import type { Evidence } from './index.ts';
+import type { Evidence } from './evidence.ts';
 import { isParking } from './ledger.ts';
 
 const PROMISE = 'promises 2 and 3: only a bad message is parked';

@@ -3,7 +3,7 @@ import { KNOWN_FAULTS } from '../known-faults.ts';
 import type { PipelineState } from '../product.ts';
 import { pipelineIn } from '../scenario/expected.ts';
 import type { Fault, PipelinePlan } from '../scenario/types.ts';
-import type { Evidence } from './index.ts';
+import type { Evidence } from './evidence.ts';
 import { type Account, isParking, isRetry } from './ledger.ts';
 
 const FLOWS = 'promise 3: a pipeline with no fault of its own flows';

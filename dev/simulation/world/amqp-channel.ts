@@ -1,19 +1,28 @@
 // A channel as amqplib 2.4 gives it, with the methods that Millrace calls.
 import { EventEmitter } from 'node:events';
-import type { Envelope } from '../run.ts';
-import type { AmqpConnection } from './amqp-connection.ts';
-import { Refusal } from './broker.ts';
+import type { Envelope, Process } from '../run.ts';
+import { type Broker, Refusal } from './broker.ts';
 import { BrokerChannel, type Delivered } from './broker-channel.ts';
+import type { Link } from './link.ts';
 import type { Arguments } from './queues.ts';
 
 type Tagged = Pick<Delivered, 'fields'>;
 type Confirmed = (error: Error | null) => void;
 type PublishOptions = Envelope['properties'] & { mandatory?: boolean; persistent?: boolean };
 
+/** What a channel uses of its connection. */
+interface Socket {
+  readonly broker: Broker;
+  readonly process: Process;
+  readonly toClient: Link;
+  readonly channels: Set<AmqpChannel>;
+  send(publishes: boolean, arrive: () => void): void;
+}
+
 export class AmqpChannel extends EventEmitter {
   readonly connection = { frameMax: 131_072 };
   readonly far: BrokerChannel;
-  readonly #socket: AmqpConnection;
+  readonly #socket: Socket;
   readonly #receivers = new Map<string, (message: Delivered) => void>();
   /** amqplib sends one call at a time, and these wait their turn behind the first. */
   readonly #calls: { send(): void; reject(error: Error): void }[] = [];
@@ -21,7 +30,7 @@ export class AmqpChannel extends EventEmitter {
   #state: 'open' | 'closing' | 'closed' = 'open';
   #consumers = 0;
 
-  constructor(socket: AmqpConnection) {
+  constructor(socket: Socket) {
     super();
     this.#socket = socket;
     this.far = new BrokerChannel(socket.broker, socket.process, (message) =>

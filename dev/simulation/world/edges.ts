@@ -10,13 +10,6 @@ import { AmqpConnection } from './amqp-connection.ts';
 import { AppendCall, unaryCall } from './grpc.ts';
 import type { World } from './world.ts';
 
-/** `.invalid` resolves nowhere. */
-export const environmentOf = (name: string) => ({
-  RABBITMQ_URL: `amqp://user:password@${name}.invalid`,
-  PUBSUB_EMULATOR_HOST: `${name}.invalid:1`,
-  BIGQUERY_STORAGE_EMULATOR_HOST: `${name}.invalid:1`,
-});
-
 interface Method {
   path: string;
   encode(request: unknown): Buffer;

@@ -2,8 +2,7 @@
 import { Worker } from '../product.ts';
 import type { Process } from '../run.ts';
 import type { Release } from '../scenario/types.ts';
-import { environmentOf } from './edges.ts';
-import { configOf, type World } from './world.ts';
+import { configOf, environmentOf, type World } from './world.ts';
 
 /** docs/delivery.md promises this of SIGTERM. */
 const EXIT_MS = 8000;

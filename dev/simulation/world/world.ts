@@ -8,9 +8,15 @@ import type { Release } from '../scenario/types.ts';
 import { ProcessClock } from '../timeline.ts';
 import type { AmqpConnection } from './amqp-connection.ts';
 import { Broker } from './broker.ts';
-import { environmentOf } from './edges.ts';
 import { Faults } from './faults.ts';
 import { Google } from './google.ts';
+
+/** `.invalid` resolves nowhere. */
+export const environmentOf = (name: string) => ({
+  RABBITMQ_URL: `amqp://user:password@${name}.invalid`,
+  PUBSUB_EMULATOR_HOST: `${name}.invalid:1`,
+  BIGQUERY_STORAGE_EMULATOR_HOST: `${name}.invalid:1`,
+});
 
 /** JSON is YAML too, and far quicker to write. */
 export const configOf = (release: Release, name: string) =>
