@@ -28,8 +28,8 @@ const LOADED_AT_START = ['commander', 'lib/errors.ts'];
 
 // The formatter puts every declaration at the start of a line and uses single quotes, so patterns are enough.
 const DECLARATION = /^(?:import|export) (type )?(?:[\w$\s{},*]+ from )?'([^']+)'/gm;
-// After a brace, it is a type in a JSDoc comment.
-const CALL = /(\{)?\bimport\(\s*'([^']+)'/g;
+// This finds the types in JSDoc comments too.
+const CALL = /\bimport\(\s*'([^']+)'/g;
 
 const LOCAL_COMMAND = /^cli\/(demo|dev|test)\.ts$/;
 const layerOf = (path) => path.split('/')[0];
@@ -38,11 +38,11 @@ const packageOf = (specifier) => /^(@[^/]+\/)?[^/]+/.exec(specifier)[0];
 /** `to` is a path from the root if the import is `local`, and otherwise as written. */
 function importsOf(from, source) {
   return [
-    ...[...source.matchAll(DECLARATION)].map(([, type, specifier]) => ({ specifier, eager: !type, type })),
-    ...[...source.matchAll(CALL)].map(([, type, specifier]) => ({ specifier, eager: false, type })),
-  ].map(({ specifier, eager, type }) => {
+    ...[...source.matchAll(DECLARATION)].map(([, type, specifier]) => ({ specifier, eager: !type })),
+    ...[...source.matchAll(CALL)].map(([, specifier]) => ({ specifier, eager: false })),
+  ].map(({ specifier, eager }) => {
     const local = specifier.startsWith('.');
-    return { from, to: local ? join(dirname(from), specifier) : specifier, local, eager, type };
+    return { from, to: local ? join(dirname(from), specifier) : specifier, local, eager };
   });
 }
 
@@ -213,9 +213,8 @@ test('other code asks the kind for a trait, and does not look in the config for 
     assert.match(line, looks);
 });
 
-// Files of one folder may name each other's types, which loads nothing.
-const binds = ({ from, to, local, type }) => local && !(type && dirname(from) === dirname(to));
-rule('imports have no circles', (each) => binds(each) && reachedFrom(each.to, binds).has(each.from), [
+rule('imports have no circles, types included', ({ from, to, local }) => local && reachedFrom(to).has(from), [
+  ['lib/decode/wrapping.ts', "import type { Parsed } from './format.ts';"],
   ['lib/sinks/pubsub/config.ts', "import '../../config/load.ts';"],
   ['lib/sinks/pubsub/check.ts', "import type { Config } from '../../config/schema.ts';"],
 ]);

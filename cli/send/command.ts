@@ -1,6 +1,6 @@
 import { Command, InvalidArgumentError } from 'commander';
 import { configOption, noEnvelopesOption, positiveNumber } from '../options.ts';
-import type { SendOptions } from './send.ts';
+import type { SendOptions } from './plan.ts';
 
 function positiveWholeNumber(text: string): number {
   if (!/^[1-9]\d{0,14}$/.test(text)) throw new InvalidArgumentError('Give a whole number above 0, in digits alone.');

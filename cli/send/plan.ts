@@ -9,7 +9,22 @@ import type { Queue } from '../../lib/sources/source.ts';
 import { MAX_LINE_BYTES } from '../../terminal/lines.ts';
 import { printable } from '../../terminal/terminal.ts';
 import type { Load } from './messages.ts';
-import type { SendOptions } from './send.ts';
+
+export interface SendOptions {
+  config?: string;
+  pipeline?: string;
+  queue?: string;
+  routingKey?: string;
+  header?: string[];
+  envelopes?: boolean;
+  fromLine?: number;
+  rate?: number;
+  count?: number;
+  duration?: number;
+  size?: number;
+  timeout: number;
+  json?: boolean;
+}
 
 /** The load to generate, or undefined if lines are to be read. */
 export function loadOf(file: string | undefined, options: SendOptions): Load | undefined {

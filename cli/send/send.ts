@@ -10,25 +10,9 @@ import { readNumberedLines } from '../../terminal/lines.ts';
 import { choosePipeline, printable, progress } from '../../terminal/terminal.ts';
 import { deliver, type Numbered } from './deliver.ts';
 import { fromLines, generate } from './messages.ts';
-import { cautions, envelopeOf, loadOf } from './plan.ts';
+import { cautions, envelopeOf, loadOf, type SendOptions } from './plan.ts';
 import { report } from './report.ts';
 import { refuseEnvelopeFile, unlessEnvelopes, unlessFenced } from './undecided.ts';
-
-export interface SendOptions {
-  config?: string;
-  pipeline?: string;
-  queue?: string;
-  routingKey?: string;
-  header?: string[];
-  envelopes?: boolean;
-  fromLine?: number;
-  rate?: number;
-  count?: number;
-  duration?: number;
-  size?: number;
-  timeout: number;
-  json?: boolean;
-}
 
 /** The exit codes that a shell gives a process that these signals ended. */
 const SIGNAL_CODES = { SIGINT: 130, SIGTERM: 143 };

@@ -7,7 +7,6 @@ import { codeOf, describe, UserError } from '../../lib/errors.ts';
 import { Channel, routeTo } from '../../lib/google/channel.ts';
 import { clientOptions, GoogleClient, SetUpError } from '../../lib/google/client.ts';
 import { methodOf } from '../../lib/google/protos.ts';
-import { isRateLimit } from './quota.ts';
 
 /** For one attempt. The next sample is the retry. */
 const TIMEOUT_MS = 5000;
@@ -22,6 +21,9 @@ const updateWorkerPool = methodOf<object, protos.google.longrunning.IOperation>(
   'WorkerPools',
   'UpdateWorkerPool',
 );
+
+/** The Admin API's limit on calls is a quota too, but no smaller count would pass it. */
+export const isRateLimit = (text: string): boolean => /requests per|per minute/i.test(text);
 
 export interface PoolState {
   count: number;

@@ -2,7 +2,7 @@
 //
 // A refusal may come at the call, or afterwards as the pool's terminal condition, and may or may not state the limit.
 // Where it does not, the next count is halfway between the highest that was allowed and the lowest that was refused.
-import type { PoolState } from './pool.ts';
+import { isRateLimit, type PoolState } from './pool.ts';
 
 /** How long a refusal is remembered. By then the quota may be higher, or other workloads may use less of it. */
 const CEILING_MS = 600_000;
@@ -13,8 +13,6 @@ const FIX =
   "Raise the region's Cloud Run quota (https://cloud.google.com/run/quotas), or lower scaling.max. " +
   'The autoscaler and each rollout need room in the same quota.';
 
-/** The Admin API's limit on calls is a quota too, but no smaller count would pass it. */
-export const isRateLimit = (text: string): boolean => /requests per|per minute/i.test(text);
 const namesQuota = (text: string) => /quota|or fewer|may not exceed/i.test(text) && !isRateLimit(text);
 
 /** The most that Google's message allows, if it says. */

@@ -1,8 +1,11 @@
 // What may lie around a body of any format: AMQP 1.0's sections, and compression.
+
+import type { Message } from '../message.ts';
 import { PROPERTY_HEADERS } from '../sources/properties.ts';
 import { COMPRESSIONS, type Compression, compressionByMagic } from './compression.ts';
-import type { Decodable } from './format.ts';
 import { type Failure, MAX_BODY_BYTES } from './limits.ts';
+
+type Wrapped = Pick<Message, 'body' | 'contentEncoding' | 'headers'>;
 
 const JSON_OPENINGS = new Set<number | undefined>(Buffer.from('{['));
 
@@ -11,18 +14,18 @@ const compressionNamed = (text: unknown) =>
   typeof text === 'string' && !/^utf-?8$/i.test(text) ? COMPRESSIONS.find(({ named }) => named.test(text)) : undefined;
 
 /** Some producers name the compression in a header. Celery's is `compression`, beside a property that says `utf-8`. */
-export function compressionHeader(headers: Decodable['headers'] = {}): string | undefined {
+export function compressionHeader(headers: Wrapped['headers'] = {}): string | undefined {
   const key = Object.keys(headers).find(
     (each) => /^content[-_]encoding$/i.test(each) && compressionNamed(headers[each]),
   );
   return key ?? (compressionNamed(headers.compression) && 'compression');
 }
 
-function declaredCompression({ contentEncoding, headers }: Decodable): Compression | undefined {
+function declaredCompression({ contentEncoding, headers }: Wrapped): Compression | undefined {
   return compressionNamed(contentEncoding) ?? (headers && compressionNamed(headers[compressionHeader(headers) ?? '']));
 }
 
-export const isCompressed = (message: Decodable): boolean => declaredCompression(message)?.attempts !== undefined;
+export const isCompressed = (message: Wrapped): boolean => declaredCompression(message)?.attempts !== undefined;
 
 const notInflated = ({ name }: Compression) =>
   `${name}, which Millrace does not inflate. Have the producer use gzip, deflate, Brotli or Zstandard.`;
@@ -30,7 +33,7 @@ const markedAs = (compression: Compression): Failure => ({
   error: `The body is marked as compressed with ${notInflated(compression)}`,
 });
 
-export function unwrap(message: Decodable): Buffer | Failure {
+export function unwrap(message: Wrapped): Buffer | Failure {
   const bytes = isAmqp10(message) ? joinSections(message.body) : message.body;
   const compression = declaredCompression(message);
   if (!compression || 'error' in bytes) return bytes;
@@ -54,7 +57,7 @@ export function unwrap(message: Decodable): Buffer | Failure {
 }
 
 /** For unwrapped bytes that did not parse. A few first bytes prove nothing, so the parser's own words stay. */
-export function blameCompression({ error }: Failure, bytes: Buffer, message: Decodable): Failure {
+export function blameCompression({ error }: Failure, bytes: Buffer, message: Wrapped): Failure {
   const declared = declaredCompression(message);
   if (declared && !declared.attempts) return markedAs(declared);
   const actual = compressionByMagic(bytes);
@@ -68,7 +71,7 @@ export function blameCompression({ error }: Failure, bytes: Buffer, message: Dec
 
 // Unless an AMQP 1.0 body is one data section, RabbitMQ hands over its sections still encoded, and sets this type.
 // Each is 00 53, its kind, and a value. https://www.rabbitmq.com/docs/conversions
-const isAmqp10 = ({ headers, body }: Decodable) =>
+const isAmqp10 = ({ headers, body }: Wrapped) =>
   body[0] === 0 && body[1] === 0x53 && headers?.[PROPERTY_HEADERS.type] === 'amqp-1.0';
 
 /** A data section, and a value section. */

@@ -48,7 +48,7 @@ async function install(recipe, prefix, installer) {
 /**
  * A suitable copy of the tool: from PATH, else the one fetched earlier, else fetched now from conda-forge.
  * @param {keyof typeof TOOLS} name
- * @returns {Promise<import('./tools.js').Tool>}
+ * @returns {Promise<import('./programs.js').Tool>}
  */
 export async function ensureTool(name) {
   const recipe = TOOLS[name];

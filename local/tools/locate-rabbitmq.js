@@ -24,7 +24,7 @@ function startScript(entry, series) {
 /**
  * @param {string[]} folders
  * @param {string} [series] Such as `4` or `3.13`.
- * @returns {import('./tools.js').Tool | undefined}
+ * @returns {import('./programs.js').Tool | undefined}
  */
 export function locateRabbitmq(folders, series = '4') {
   for (const entry of findPrograms('rabbitmq-server', folders)) {

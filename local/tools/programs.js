@@ -4,6 +4,12 @@ import { accessSync, constants, statSync } from 'node:fs';
 import { constants as os } from 'node:os';
 import { delimiter, join, resolve } from 'node:path';
 
+/**
+ * @typedef {object} Tool
+ * @property {string} program The executable to run.
+ * @property {string} bin The folder to put first on its PATH: npm's for Node, Erlang's for RabbitMQ.
+ */
+
 /** A failure that the user can fix. Its message says it all, so it is shown without a stack. */
 export class SetupError extends Error {}
 

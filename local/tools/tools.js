@@ -4,11 +4,7 @@ import { dirname, join } from 'node:path';
 import { locateRabbitmq } from './locate-rabbitmq.js';
 import { findPrograms, majorVersion } from './programs.js';
 
-/**
- * @typedef {object} Tool
- * @property {string} program The executable to run.
- * @property {string} bin The folder to put first on its PATH: npm's for Node, Erlang's for RabbitMQ.
- */
+/** @typedef {import('./programs.js').Tool} Tool */
 
 /**
  * @typedef {object} Recipe

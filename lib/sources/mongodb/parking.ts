@@ -4,14 +4,15 @@ import type { Parking } from '../source.ts';
 import { type Id, literal } from './document.ts';
 import { driver, UnsafeParking } from './driver.ts';
 import { findExpiry } from './expiry.ts';
-import type { LeasedMessage } from './lease-set.ts';
 import { BY_ID, MAJORITY, type Store } from './store.ts';
 
 /** With the rest of a note, this fits in the room that a claimable document has. */
 const MOST_DETAIL = 2000;
 
+type Leased = { _id: Id; queue: string; lease: string };
+
 /** A copy has an `_id` of its own, since producers may use theirs again. It stays the same if the write is retried. */
-const copyIds = new WeakMap<LeasedMessage, Id>();
+const copyIds = new WeakMap<Leased, Id>();
 
 export const ORIGIN = { id: { $ifNull: ['$millrace.id', '$_id'] }, parkedAt: '$$NOW' };
 
@@ -29,10 +30,7 @@ export async function mergeIntoParked(store: Store, stages: Document[], options:
 }
 
 /** Resolves to the messages whose copies are stored. The others have been lost to another worker. */
-export async function copyToParked(
-  store: Store,
-  batch: { leased: LeasedMessage; parking: Parking }[],
-): Promise<Set<LeasedMessage>> {
+export async function copyToParked(store: Store, batch: { leased: Leased; parking: Parking }[]): Promise<Set<Leased>> {
   const notes = batch.map(({ leased, parking: { reason, detail, sinks, storedIn } }) => {
     const copy = copyIds.get(leased) ?? new (driver().ObjectId)();
     copyIds.set(leased, copy);

@@ -1,13 +1,9 @@
 // What the station's page reads, and the controls that it posts to.
 import type { Router } from 'express';
-import type { Status } from '../../../services/station/status.ts';
 import { createControls, Refusal } from '../../page/controls.ts';
-import type { Journal } from '../../page/journal.ts';
-import type { Producer } from '../producer.ts';
-import { type History, WINDOW_MS } from './history.ts';
-import type { Scene } from './scene.ts';
+import { WINDOW_MS } from './history.ts';
+import type { Run } from './run.ts';
 import { LINK_KB, NEEDED_KB, RATE, TTL_SECONDS } from './settings.ts';
-import type { Tally } from './tally.ts';
 import { situation } from './text.ts';
 
 const { least, most } = LINK_KB;
@@ -20,20 +16,6 @@ const LIMITS = {
   ttlSeconds: TTL_SECONDS,
   windowMs: WINDOW_MS,
 };
-
-export interface Run {
-  journal: Journal;
-  scene: Scene;
-  producer: Producer;
-  tally: Tally;
-  history: History;
-  /** The station's latest answer. */
-  status: Status | undefined;
-  /** The closing count has begun, so the controls are off. */
-  ending: boolean;
-  /** In milliseconds. */
-  startedAt: number;
-}
 
 function stateOf({ journal, scene, producer, tally, history, status, ending, startedAt }: Run) {
   const { cut, kilobytesPerSecond } = scene.setting;

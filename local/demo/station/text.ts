@@ -1,7 +1,7 @@
 // What the station demo says.
 import type { Status } from '../../../services/station/status.ts';
 import { count, sinkLines } from '../text.ts';
-import type { Run } from './api.ts';
+import type { Run } from './run.ts';
 import type { Setting } from './scene.ts';
 import { LINK_KB, MAX_READINGS, NEEDED_KB, RATE, TTL_SECONDS } from './settings.ts';
 import type { System } from './system.ts';
