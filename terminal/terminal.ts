@@ -31,7 +31,7 @@ export function table(rows: readonly (readonly string[])[]): string {
 }
 
 /** Output that is piped or logged gets a width too, since a person reads it in the end. */
-export const terminalWidth = () => process.stdout.columns || Number(process.env.COLUMNS) || 100;
+const terminalWidth = () => process.stdout.columns || Number(process.env.COLUMNS) || 100;
 
 /** One line of at most so many characters. */
 export function clip(text: string, most = terminalWidth()): string {

@@ -69,7 +69,7 @@ const applied = z.object({
 });
 
 /** A queue's arguments, and what its two policies come to. */
-export interface Rules {
+interface Rules {
   type: string;
   arguments: Table;
   effective: Table;

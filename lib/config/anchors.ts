@@ -27,7 +27,7 @@ export function unusedParts(document: Document): (offset: number) => boolean {
   return isUnused;
 }
 
-export interface Written {
+interface Written {
   /** Absent for an item of a list. */
   key?: unknown;
   value: unknown;

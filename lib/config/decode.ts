@@ -36,7 +36,7 @@ export const decode = z
   .describe('The format of the bodies, for typed columns and the transform.');
 
 /** Once loaded, `schema` is an absolute path. It and `message` are set exactly when the format is `protobuf`. */
-export type DecodeConfig = z.output<typeof decode>;
+type DecodeConfig = z.output<typeof decode>;
 
 const PROTOBUF_KEYS = {
   schema: 'the path of the .proto file or descriptor set',

@@ -21,9 +21,6 @@ export interface Kind<Key extends string = string, Schema extends z.ZodType = z.
 
 type Shape<Kinds extends Kind> = { [Each in Kinds as Each['key']]: z.ZodOptional<Each['schema']> };
 
-/** The part of a pipeline that has these kinds' sections, once it is loaded. */
-export type Sections<Kinds extends Kind> = z.output<z.ZodObject<Shape<Kinds>>>;
-
 /** An optional key for each kind, to spread into the schema of a pipeline. */
 export function shapeOf<Kinds extends Kind>(kinds: readonly Kinds[]): Shape<Kinds> {
   return Object.fromEntries(kinds.map(({ key, schema }) => [key, schema.optional()])) as Shape<Kinds>;

@@ -50,7 +50,7 @@ interface Inspection {
   isUnused(offset: number): boolean;
 }
 
-export interface Yaml {
+interface Yaml {
   /** Without the top-level `x-` keys. What their anchors hold is wherever an alias has put it. */
   data: unknown;
   /** The lesser faults, to be reported together with the schema's. */

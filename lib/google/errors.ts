@@ -18,7 +18,7 @@ export interface Destination {
 }
 
 /** What the failed request held, and so what its answer could quote. */
-export type Sent = 'messages' | 'names';
+type Sent = 'messages' | 'names';
 
 const MAX_DETAILS = 500;
 const WITHHELD = 'left out, as they may quote a message.';

@@ -3,7 +3,7 @@ import { createRequire } from 'node:module';
 import protobuf from 'protobufjs';
 import { shared } from '../shared.ts';
 
-export type Package = 'bigquery-storage' | 'functions' | 'monitoring' | 'run' | 'scheduler';
+type Package = 'bigquery-storage' | 'functions' | 'monitoring' | 'run' | 'scheduler';
 
 interface Namespace {
   nested?: Record<string, Namespace>;

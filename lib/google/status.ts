@@ -15,7 +15,7 @@ export interface Status {
 }
 
 /** A `google.rpc.Status`, as an answer to an append holds it. */
-export interface RpcStatus {
+interface RpcStatus {
   code?: number | null;
   message?: string | null;
   details?: { type_url?: string | null; value?: Uint8Array | string | null }[] | null;

@@ -9,7 +9,7 @@ export const SINK_KINDS = [pubsubKind, bigqueryKind];
 
 export const SINK_EMULATORS = SINK_KINDS.flatMap(({ emulators }) => Object.values(emulators));
 
-export interface ConfiguredSink {
+interface ConfiguredSink {
   /** Unique in its pipeline. Parked messages and metrics carry it. */
   name: string;
   kind: SinkKind;

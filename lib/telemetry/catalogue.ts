@@ -3,7 +3,7 @@ import { labelsOf, WORKER_METRICS } from './worker-metrics.ts';
 
 export const METRIC_PREFIX = 'custom.googleapis.com/millrace/';
 
-export interface MetricSpec {
+interface MetricSpec {
   description: string;
   type: 'INT64' | 'DOUBLE';
   unit: string;

@@ -6,7 +6,7 @@ import { type Counter, type TableCounter, WORKER_METRICS, type WorkerMetric } fr
 const COUNTERS = WORKER_METRICS.filter((metric) => 'count' in metric);
 const TABLE_COUNTERS = WORKER_METRICS.filter((metric) => 'tally' in metric);
 
-export interface Sample {
+interface Sample {
   labels: { pipeline: string; sink?: string; table?: string; column?: string };
   /** For a counter, the total since the start. */
   value: number;

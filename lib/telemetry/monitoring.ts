@@ -18,7 +18,7 @@ type Listed = protos.google.monitoring.v3.IListTimeSeriesResponse;
 const createTimeSeries = methodOf('monitoring', 'MetricService', 'CreateTimeSeries');
 const listTimeSeries = methodOf<object, Listed>('monitoring', 'MetricService', 'ListTimeSeries');
 
-export interface Task {
+interface Task {
   job: 'worker' | 'autoscaler';
   /** Two processes must not share one, since a series takes points from one writer only. */
   id: string;

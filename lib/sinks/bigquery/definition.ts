@@ -15,14 +15,14 @@ interface TableConfig {
   exactly_once?: boolean | undefined;
 }
 
-export interface DefinedColumn {
+interface DefinedColumn {
   name: string;
   type: string;
   mode: 'NULLABLE' | 'REPEATED';
   fields?: DefinedColumn[] | undefined;
 }
 
-export interface TableDefinition {
+interface TableDefinition {
   /** The body's columns are there even with `keep_body: false`, since the deduplicating view names them. */
   columns: DefinedColumn[];
   primaryKey: readonly string[] | undefined;

@@ -81,7 +81,7 @@ export interface Column {
   blank: string | undefined;
 }
 
-export type MetadataColumn = Column & Required<Pick<Filler, 'read'>>;
+type MetadataColumn = Column & Required<Pick<Filler, 'read'>>;
 
 export interface TypedLayout {
   /** The REQUIRED ones first, so that they have the first claim on a row's room. */

@@ -18,7 +18,7 @@ const LOST = {
   'no-column': 'The table has no source_payload column, so this would be lost.',
 };
 
-export type TypedResult =
+type TypedResult =
   | Refused
   /** `canRetryUntyped` if the row has values that it could be stored without. `failed` has the columns with errors. */
   | { canRetryUntyped: boolean; failed: ReadonlySet<string> | undefined };

@@ -24,7 +24,7 @@ const outside = ({ first, last }: KeyRange) => ({
   $expr: { $or: [{ $lt: [SORT_KEY, literal(first)] }, { $gt: [SORT_KEY, literal(last)] }] },
 });
 
-export interface Claim<Chosen> {
+interface Claim<Chosen> {
   /** In the order in which they were chosen. */
   won: Map<Chosen, BsonDocument>;
   refused: Refused<Chosen>[];

@@ -3,7 +3,7 @@ import { indexesOf } from './claim-index.ts';
 import { recover, UNAUTHORIZED } from './driver.ts';
 import type { Store } from './store.ts';
 
-export interface Expiry {
+interface Expiry {
   /** The subject of a sentence. */
   cause: string;
   fix: string;

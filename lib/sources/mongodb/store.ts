@@ -12,7 +12,7 @@ export const MAJORITY = { writeConcern: { w: 'majority' } } as const;
 /** The claims index also has `queue` and `_id`, and the planner would spend time on trying it. */
 export const BY_ID = { hint: { _id: 1 } };
 
-export interface WorkerDocument {
+interface WorkerDocument {
   _id: string;
   queues: string[];
   seenAt: Date;

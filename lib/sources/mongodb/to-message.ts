@@ -9,7 +9,7 @@ import { driver } from './driver.ts';
 import { jsonText, jsonValue } from './json.ts';
 import { unwrapKombu } from './kombu.ts';
 
-export interface StoredMessage {
+interface StoredMessage {
   note: Note | undefined;
   message: Message;
   /** What holding it costs. */

@@ -9,7 +9,7 @@ import { codeOf } from '../../errors.ts';
 const CONNECT_MS = 3000;
 const DEADLINE_MS = 4000;
 
-export type Count = { ready: number; consumers: number } | 'missing' | 'forbidden';
+type Count = { ready: number; consumers: number } | 'missing' | 'forbidden';
 
 /**
  * Counts that overlap share a connection, and the last one closes it. One that was kept would miss its heartbeats while

@@ -15,13 +15,13 @@ const CLEARLY = 1.25;
 /** One value a second, newest first. */
 type Series = readonly number[];
 
-export interface QueueHistory {
+interface QueueHistory {
   publishes: Series;
   acks: Series;
   lengths: Series;
 }
 
-export interface Rates {
+interface Rates {
   arrivalRate: number;
   throughput: number;
   lagSeconds: number;

@@ -31,7 +31,7 @@ const page = z.object({ items: z.array(row) });
 const overview = z.object({ rates_mode: z.string() });
 
 export type Row = z.infer<typeof row>;
-export type Rows = ReadonlyMap<string, Row>;
+type Rows = ReadonlyMap<string, Row>;
 
 const COUNTS = 'name,state,messages_ready,messages_unacknowledged,consumers';
 const HISTORIES = ['messages', 'message_stats.publish', 'message_stats.ack'].map(

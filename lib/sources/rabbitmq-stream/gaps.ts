@@ -6,7 +6,7 @@ import { firstFrom, offsetOf } from './peek.ts';
 /** RabbitMQ's own bookkeeping takes one offset at the start of a segment, and a consumer that stores its offset one more. */
 const USUAL_GAP = 2;
 
-export interface GapParts {
+interface GapParts {
   connection: SharedConnection;
   partition: string;
   overtaken(from: number, to: number): void;

@@ -7,7 +7,7 @@ import { readCheckpoint, wasUsed } from './journal.ts';
 import { journalOf } from './names.ts';
 import { endOf, firstFrom, LONG_SILENCE_MS, offsetOf, SILENCE_MS } from './peek.ts';
 
-export interface Survey {
+interface Survey {
   partition: string;
   /** The oldest offset that is kept, and the one after the newest. */
   first: number;

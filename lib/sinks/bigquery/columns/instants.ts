@@ -37,7 +37,7 @@ const NO_FRACTION_UNIT = new ConversionError(
   "ends in a number that may be milliseconds or nanoseconds; set the column's unit to one of them",
 );
 
-export interface Instant {
+interface Instant {
   /** Since 1970, in UTC. */
   seconds: number;
   micros: number;
