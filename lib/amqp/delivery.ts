@@ -1,14 +1,13 @@
-import type { ConsumeMessage } from 'amqplib';
+// A message from a queue, a retry queue or a stream, as its pipeline sees it.
 import { describe } from '../errors.ts';
 import type { Message } from '../message.ts';
-import { queueDeliveryId } from '../sources/delivery-id.ts';
+import { queueDeliveryId, streamDeliveryId } from '../sources/delivery-id.ts';
 import { type Needs, needsOf, type Recipients, type SinkName } from '../sources/needs.ts';
 import type { Delivery, Parking } from '../sources/source.ts';
 import type { CopyPublisher } from './copy-publisher.ts';
-import type { PrefetchWindow } from './prefetch-controller.ts';
 import { readCopy, writeCopy } from './stored-format.ts';
-import type { Subscription } from './subscription.ts';
 import { type Original, toMessage } from './to-message.ts';
+import type { Held } from './window.ts';
 
 /** What all the deliveries from one queue have in common. */
 export interface DeliveryContext {
@@ -17,72 +16,96 @@ export interface DeliveryContext {
   /** Whether the messages are in the stored format. */
   readonly copies: boolean;
   readonly sinks: readonly SinkName[];
-  readonly subscription: Subscription;
   readonly parked: CopyPublisher;
 }
 
 export class RabbitDelivery implements Delivery {
   readonly message: Message;
   readonly replay: Recipients | undefined;
-  readonly needs: Needs;
   readonly fault: Delivery['fault'];
 
   /** Told when it is no longer held, and whether the queue is rid of it. */
-  onRelease: ((settled: boolean) => void) | undefined;
+  onRelease: ((isAcked: boolean) => void) | undefined;
 
   readonly #original: Original;
-  readonly #tag: number;
-  readonly #from: PrefetchWindow;
-  readonly #context: DeliveryContext;
-  #settled = false;
+  readonly #held: Held;
+  readonly #parked: CopyPublisher;
+  readonly #needs: Needs;
+  #state: 'open' | 'parking' | 'released' = 'open';
+  #parking: AbortController | undefined;
 
-  constructor(raw: ConsumeMessage, from: PrefetchWindow, context: DeliveryContext) {
-    const now = from.channel.clock.now();
-    const deliveryId = queueDeliveryId(from.channel.id, raw.fields.deliveryTag);
+  /** Only a stream's message has an offset. */
+  constructor(held: Held, { queue, copies, sinks: all, parked }: DeliveryContext, offset?: number) {
+    const { raw, channel } = held;
+    const now = channel.clock.now();
+    const deliveryId =
+      offset === undefined ? queueDeliveryId(channel.id, raw.fields.deliveryTag) : streamDeliveryId(queue, offset);
     this.#original = raw;
+    if (offset !== undefined) this.#original.stream = { name: queue, offset };
     try {
-      if (context.copies) this.#original = readCopy(raw);
-      this.message = toMessage(this.#original, context.queue, now, deliveryId);
+      if (copies) this.#original = readCopy(raw);
+      this.message = toMessage(this.#original, queue, now, deliveryId);
     } catch (error) {
       // The parked copy is made from the original, and so still has the properties and headers.
-      const { content, fields, id } = this.#original;
-      this.message = toMessage({ content, fields, id, properties: {} }, context.queue, now, deliveryId);
+      const { content, fields, id, stream } = this.#original;
+      this.message = toMessage({ content, fields, id, stream, properties: {} }, queue, now, deliveryId);
       this.fault = { reason: 'unreadable', detail: `Its properties or headers cannot be read (${describe(error)}).` };
     }
     const { sinks, storedIn, wasParked } = this.#original;
     this.replay = wasParked || sinks || storedIn ? { sinks: sinks ?? [], storedIn } : undefined;
-    this.needs = needsOf(this.replay, context.sinks);
-    this.#tag = raw.fields.deliveryTag;
-    this.#from = from;
-    this.#context = context;
+    this.#needs = needsOf(this.replay, all);
+    this.#held = held;
+    this.#parked = parked;
   }
 
   get revoked(): boolean {
-    return this.#from.channel.ended.aborted;
+    return this.#held.isRevoked || this.#held.window.ended.aborted;
+  }
+
+  get isBorrowed(): boolean {
+    return this.#held.room.isLoan === true;
+  }
+
+  needs(sink: string): boolean {
+    return this.#needs(sink);
+  }
+
+  revoke(): boolean {
+    if (this.#state === 'released' || this.revoked) return true;
+    if (!this.#held.window.revoke(this.#held)) return false;
+    this.#parking?.abort();
+    return true;
   }
 
   ack(): void {
-    if (this.#settled) return;
-    this.#settled = true;
-    this.#from.channel.acks.finish(this.#tag);
-    this.#release();
+    if (this.#state === 'open') this.#release(true);
   }
 
   async park(parking: Parking): Promise<boolean> {
-    if (this.#settled) return false;
-    this.#settled = true;
-    const { channel } = this.#from;
-    const note = { ...parking, parkedAt: new Date(channel.clock.now()).toISOString() };
-    const copy = (frameMax: number) => writeCopy(this.#original, this.message, frameMax, note);
-    const stored = await this.#context.parked.publishUntilConfirmed(copy, channel.ended);
-    if (stored) channel.acks.finish(this.#tag);
-    this.#release();
+    if (this.#state !== 'open') return false;
+    this.#state = 'parking';
+    const stored = !this.revoked && (await this.#store(parking));
+    this.#release(stored);
     return stored;
   }
 
-  #release(): void {
-    this.#from.settled(this.#tag, this.#from.channel.clock.now() - this.message.receivedAt);
-    this.onRelease?.(!this.revoked);
-    this.#context.subscription.release();
+  async #store(parking: Parking): Promise<boolean> {
+    const { channel, window } = this.#held;
+    const note = { ...parking, parkedAt: new Date(channel.clock.now()).toISOString() };
+    const copy = (frameMax: number) => writeCopy(this.#original, this.message, frameMax, note);
+    this.#parking = new AbortController();
+    const giveUp = () => this.#parking?.abort();
+    window.ended.addEventListener('abort', giveUp);
+    const stored = await this.#parked.publishUntilConfirmed(copy, this.#parking.signal);
+    window.ended.removeEventListener('abort', giveUp);
+    return stored;
+  }
+
+  #release(isDone: boolean): void {
+    const held = this.#held;
+    this.#state = 'released';
+    if (isDone) held.window.ack(held, held.channel.clock.now() - this.message.receivedAt);
+    else held.window.release(held);
+    this.onRelease?.(isDone && !held.window.ended.aborted);
   }
 }

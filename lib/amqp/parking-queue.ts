@@ -1,5 +1,4 @@
 // A worker's way into `<queue>.parked`, for queues and streams alike.
-import type { ConsumeMessage } from 'amqplib';
 import type { RabbitmqConfig } from './config.ts';
 import type { SharedConnection } from './connection.ts';
 import { CopyPublisher } from './copy-publisher.ts';
@@ -7,8 +6,8 @@ import { beforeDeadLettering, latestDeath } from './dead-letters.ts';
 import { managementOf } from './management.ts';
 import { copyParked, readParked } from './parked/copies.ts';
 import { PolicyGuard } from './policy-guard.ts';
-import type { PrefetchWindow } from './prefetch-controller.ts';
 import { parkedQueue } from './topology.ts';
+import type { Held } from './window.ts';
 
 type Warn = (code: unknown, problem: string) => void;
 
@@ -34,7 +33,8 @@ export class ParkingQueue {
    * What a policy drops from the parking queue is dead-lettered to the retry queue (see topology.ts). Nobody asked for
    * it to be replayed, so it is parked again as it was. Returns whether this was such a message.
    */
-  takesBack(raw: ConsumeMessage, from: PrefetchWindow): boolean {
+  takesBack(held: Held): boolean {
+    const { raw, window } = held;
     const death = latestDeath(raw);
     if (death?.queue !== this.#name) return false;
     if (death.reason === 'maxlen') this.#guard.sawDropHead();
@@ -45,10 +45,9 @@ export class ParkingQueue {
     );
     const parked = beforeDeadLettering(raw, [this.#name]);
     const copy = (frameMax: number) => copyParked(parked, readParked(parked, this.#queue), frameMax);
-    void this.publisher.publishUntilConfirmed(copy, from.channel.ended).then((stored) => {
-      if (stored) from.channel.acks.finish(raw.fields.deliveryTag);
-      from.release(raw.fields.deliveryTag);
-    });
+    void this.publisher
+      .publishUntilConfirmed(copy, window.ended)
+      .then((stored) => (stored ? window.ack(held) : window.release(held)));
     return true;
   }
 }

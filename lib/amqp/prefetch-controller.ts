@@ -9,41 +9,38 @@
 //
 // That window cannot be narrowed further. Nor can any on a single-active-consumer queue, where cancelling a consumer
 // hands the queue to a standby. There a dropped message stays unacked, and so fills the window, until it has room.
+// A wait for a loan depends on other pipelines, so a new window of one is opened beside it for the messages behind.
 import type { ConsumeMessage } from 'amqplib';
-import type { Account } from '../pipeline/budget.ts';
-import { PrefetchSizer } from '../sources/prefetch-sizer.ts';
-import { type Arrival, BodyBudget } from './body-budget.ts';
+import { fitting, PrefetchSizer } from '../sources/prefetch-sizer.ts';
+import { BodyBudget, type Dropped } from './body-budget.ts';
 import type { ConsumerChannel } from './consumer-channel.ts';
-import { tableBytes } from './encoded-size.ts';
 import { brokerSays } from './errors.ts';
+import { costOf, type Held, type PrefetchWindow, SINGLE_ACTIVE_PREFETCH, type WindowPlan } from './window.ts';
 
-/** A prefetch that cannot change: enough for some 15,000 messages a second when the sinks take 50 ms. */
-export const SINGLE_ACTIVE_PREFETCH = 1000;
 /** How long to keep a consumer after a second one got nothing. The broker may only have been slow. */
 const KEEP_MS = 30_000;
+/** How long a message that waits for a loan may keep out those behind it. */
+const PASS_MS = 250;
+/** Each message that waits spends a delivery and is kept from other workers, so a queue of large ones is not emptied. */
+const MOST_WAITING = 64;
 
 /** How a queue shares its messages among consumers. */
 export type Sharing = 'competing' | 'single-active' | 'unknown';
 
-export interface PrefetchPlan {
-  maxPrefetch: number;
-  memory: Account;
+export interface PrefetchPlan extends WindowPlan {
   /** Whether a message has deliveries to spare. One that has none is kept, whatever memory that takes. */
   mayRequeue(message: ConsumeMessage): boolean;
-  /** Each message must be passed to `settled` or `release` in the end, even if the channel has closed. */
-  receive(message: ConsumeMessage, from: PrefetchWindow): void;
 }
 
-export type PrefetchWindow = Pick<PrefetchController, 'channel' | 'start' | 'cancel' | 'settled' | 'release' | 'widen'>;
-
-export class PrefetchController {
+export class PrefetchController implements PrefetchWindow {
   readonly channel: ConsumerChannel;
+  readonly ended: AbortSignal;
   readonly #plan: PrefetchPlan;
   readonly #sharing: Sharing;
   readonly #sizer: PrefetchSizer;
   readonly #bodies: BodyBudget;
   /** Dropped messages, to be requeued when the consumer has been replaced. */
-  readonly #overflow: Arrival[] = [];
+  readonly #overflow: Dropped[] = [];
   /** The prefetch of the newest consumer. */
   #prefetch = 0;
   /** Until when, by the monotonic clock, the consumer is not to be replaced. */
@@ -53,12 +50,13 @@ export class PrefetchController {
 
   constructor(channel: ConsumerChannel, plan: PrefetchPlan, sharing: Sharing = 'competing') {
     this.channel = channel;
+    this.ended = channel.ended;
     this.#plan = plan;
     this.#sharing = sharing;
     this.#sizer = new PrefetchSizer({ count: plan.maxPrefetch, bytes: plan.memory.share });
     this.#bodies = new BodyBudget(channel, plan.memory);
     if (sharing !== 'single-active') return;
-    this.#sizer.size = Math.min(plan.maxPrefetch, SINGLE_ACTIVE_PREFETCH);
+    this.#sizer.size = fitting({ count: Math.min(plan.maxPrefetch, SINGLE_ACTIVE_PREFETCH), bytes: plan.memory.share });
     this.#keepUntil = Number.POSITIVE_INFINITY;
   }
 
@@ -76,16 +74,25 @@ export class PrefetchController {
     return this.channel.cancel();
   }
 
-  /** A message has been written or parked, this long after it was taken. */
-  settled(tag: number, ms: number): void {
-    this.#sizer.settled(ms);
-    this.#settledSinceWiden = true;
-    this.release(tag);
+  ack(held: Held, heldMs?: number): void {
+    this.channel.acks.finish(held.raw.fields.deliveryTag);
+    if (heldMs !== undefined) {
+      this.#sizer.settled(heldMs);
+      this.#settledSinceWiden = true;
+    }
+    this.#bodies.release(held, true);
   }
 
-  /** A message's body is no longer held. */
-  release(tag: number): void {
-    this.#bodies.release(tag);
+  release(held: Held): void {
+    this.#bodies.release(held, false);
+    if (held.isRevoked && !this.ended.aborted)
+      this.#waitForRoom({ tag: held.raw.fields.deliveryTag, bytes: held.bytes });
+  }
+
+  revoke(held: Held): boolean {
+    this.#bodies.keepNothing();
+    held.isRevoked = this.#plan.mayRequeue(held.raw);
+    return held.isRevoked;
   }
 
   /** Opens a new window beside one that is stuck. One through which messages still pass grows by itself. */
@@ -93,7 +100,7 @@ export class PrefetchController {
     const { acks } = this.channel;
     const moving = this.#settledSinceWiden;
     this.#settledSinceWiden = false;
-    if (moving || this.#kept || !this.#full || this.#bodies.exhausted || acks.unacked >= this.#plan.maxPrefetch) return;
+    if (moving || !this.#mayOpenAnother) return;
     // With no room for another of the usual size, the next one may still be small, or be able to borrow.
     if (!this.#sizer.widen({ count: acks.unacked, bytes: acks.bytes })) this.#sizer.size = 1;
     void this.#change({ evenIfSameSize: true });
@@ -107,32 +114,53 @@ export class PrefetchController {
     return !this.#changing && this.channel.acks.ofNewestConsumer >= this.#prefetch;
   }
 
-  #arrive(message: ConsumeMessage, prefetch: number): void {
-    if (this.channel.ended.aborted) return;
-    const { acks } = this.channel;
-    const { deliveryTag: tag, redelivered } = message.fields;
-    const { headers } = message.properties;
-    const bytes = message.content.length + (headers ? tableBytes(headers) : 0);
-    const arrival = { tag, bytes, redelivered, alone: prefetch === 1 };
-    if (!this.#bodies.admit(arrival)) {
-      if (this.#plan.mayRequeue(message)) {
-        this.#drop(arrival);
-        return;
-      }
-      acks.open(tag, bytes);
-    }
-    if (this.#full && !this.#kept && this.#sizer.review({ count: acks.unacked, bytes: acks.bytes }))
-      void this.#change();
-    this.#plan.receive(message, this);
+  get #mayOpenAnother(): boolean {
+    const { forShare, forLoan } = this.#bodies.waiting;
+    const hasRoom = forShare.size === 0 && forLoan.size < MOST_WAITING;
+    return hasRoom && this.#full && !this.#kept && this.channel.acks.unacked < this.#plan.maxPrefetch;
   }
 
-  #drop(arrival: Arrival): void {
-    this.channel.acks.open(arrival.tag, 0);
-    if (arrival.alone || this.#kept) this.#bodies.requeueWithRoom(arrival);
-    else {
-      this.#overflow.push(arrival);
-      this.#sizer.overflowed(arrival.bytes);
+  #arrive(raw: ConsumeMessage, prefetch: number): void {
+    if (this.ended.aborted) return;
+    const { channel } = this;
+    const { acks } = channel;
+    const { deliveryTag: tag, redelivered } = raw.fields;
+    const bytes = costOf(raw);
+    let room = this.#bodies.admit(bytes, redelivered, prefetch === 1);
+    if (!room && this.#plan.mayRequeue(raw)) {
+      this.#drop({ tag, bytes }, prefetch === 1);
+      return;
+    }
+    room ??= this.#bodies.overdraw(bytes);
+    // A loan takes nothing from the share, by which the window is sized.
+    acks.open(tag, room.isLoan ? 0 : bytes);
+    if (this.#full && !this.#kept && this.#sizer.review({ count: acks.unacked, bytes: acks.bytes }))
       void this.#change();
+    this.#plan.receive({ raw, channel, window: this, bytes, room, isRevoked: false });
+  }
+
+  #drop(dropped: Dropped, isAlone: boolean): void {
+    this.channel.acks.open(dropped.tag, 0);
+    if (isAlone || this.#kept) this.#waitForRoom(dropped);
+    else {
+      this.#overflow.push(dropped);
+      this.#sizer.overflowed(dropped.bytes);
+      void this.#change();
+    }
+  }
+
+  #waitForRoom(dropped: Dropped): void {
+    void this.#bodies.requeueWithRoom(dropped);
+    if (this.#sharing !== 'single-active') void this.#letOthersPass(dropped.tag);
+  }
+
+  async #letOthersPass(tag: number): Promise<void> {
+    const { forLoan } = this.#bodies.waiting;
+    while (forLoan.has(tag) && this.#prefetch === 1 && !this.ended.aborted) {
+      await this.channel.clock.pause(PASS_MS, this.ended);
+      if (!forLoan.has(tag) || this.#prefetch > 1 || !this.#mayOpenAnother) continue;
+      await this.#change({ evenIfSameSize: true });
+      if (!this.#kept) return;
     }
   }
 
@@ -144,9 +172,9 @@ export class PrefetchController {
     try {
       if (evenIfSameSize && channel.taking) await this.start();
       while (this.#sizer.size !== this.#prefetch && channel.taking) await this.start();
-      for (const arrival of this.#overflow.splice(0)) {
-        if (this.#kept) this.#bodies.requeueWithRoom(arrival);
-        else this.#bodies.requeue(arrival);
+      for (const dropped of this.#overflow.splice(0)) {
+        if (this.#kept) this.#waitForRoom(dropped);
+        else this.#bodies.requeue(dropped);
       }
     } catch (error) {
       channel.end(`The prefetch could not be changed (${brokerSays(error)}).`);

@@ -8,13 +8,16 @@
 // of its limited deliveries, so none is opened while the handler still holds messages from the last.
 import { once } from 'node:events';
 import { supervise } from '../backoff.ts';
-import { codeOf } from '../errors.ts';
-import { ignore, unlessAborted } from '../waiting.ts';
+import { codeOf, describe } from '../errors.ts';
+import type { DeliveryHandler } from '../sources/source.ts';
+import { unlessAborted } from '../waiting.ts';
 import type { SharedConnection } from './connection.ts';
 import { ConsumerChannel } from './consumer-channel.ts';
+import { type DeliveryContext, RabbitDelivery } from './delivery.ts';
 import { BrokerError, brokerSays } from './errors.ts';
 import { OrderedWindow } from './ordered-window.ts';
-import { PrefetchController, type PrefetchPlan, type PrefetchWindow, type Sharing } from './prefetch-controller.ts';
+import { PrefetchController, type PrefetchPlan, type Sharing } from './prefetch-controller.ts';
+import type { Held, PrefetchWindow } from './window.ts';
 
 /** After a channel that ends sooner than this the backoff grows, so that a fault that recurs at once cannot spin. */
 const STEADY_MS = 2000;
@@ -29,7 +32,11 @@ const TOO_LARGE =
 export interface SubscriptionPlan extends PrefetchPlan {
   connection: SharedConnection;
   queue: string;
-  /** Runs before each channel is opened. What it throws becomes the problem. */
+  handler: Pick<DeliveryHandler, 'take'>;
+  context: DeliveryContext;
+  /** Told of each message that the handler gets. It may return what to call when that is no longer held. */
+  keep?(raw: Held['raw']): RabbitDelivery['onRelease'];
+  /** Runs before each window is opened. What it throws becomes the problem. */
   prepare(): Promise<Sharing | Ordered>;
   /** Told each time that consuming starts. */
   started(): void;
@@ -37,12 +44,13 @@ export interface SubscriptionPlan extends PrefetchPlan {
 }
 
 export class Subscription {
+  /** Once this is false, what arrives is left for the channel's end to requeue. */
+  isDelivering = true;
   readonly #plan: SubscriptionPlan;
   readonly #stopped = new AbortController();
   #problem: string | undefined = 'Connecting to RabbitMQ.';
   #held = 0;
   #prefetch: PrefetchWindow | undefined;
-  #orderedPrefetch: number | undefined;
   #drained: (() => void) | undefined;
   /** The window that takes nothing for now. */
   #paused: PrefetchWindow | undefined;
@@ -62,12 +70,25 @@ export class Subscription {
     return `${this.#problem} Consuming resumes once the messages in hand (${this.#held}) are written.`;
   }
 
-  hold(): void {
+  deliver(held: Held): void {
+    if (!this.isDelivering || held.window.ended.aborted) {
+      held.window.release(held);
+      return;
+    }
+    const delivery = new RabbitDelivery(held, this.#plan.context);
+    const onRelease = this.#plan.keep?.(held.raw);
+    delivery.onRelease = (isAcked) => {
+      onRelease?.(isAcked);
+      if (--this.#held === 0) this.#drained?.();
+    };
     this.#held++;
-  }
-
-  release(): void {
-    if (--this.#held === 0) this.#drained?.();
+    try {
+      this.#plan.handler.take(delivery);
+    } catch (error) {
+      // With the channel ended, the ack only stops the count of what is held from waiting for this one.
+      held.channel.end(`A delivery could not be handled (${describe(error)}).`);
+      delivery.ack();
+    }
   }
 
   widen(): void {
@@ -75,7 +96,7 @@ export class Subscription {
   }
 
   get isPaused(): boolean {
-    return this.#paused?.channel.ended.aborted === false;
+    return this.#paused?.ended.aborted === false;
   }
 
   /** Takes no more until `resume`. The channel stays open, so what is held is not requeued. */
@@ -91,7 +112,7 @@ export class Subscription {
     const window = this.isPaused && !this.#stopped.signal.aborted && this.#paused;
     if (!window) return;
     this.#paused = this.#problem = undefined;
-    await window.start().then(this.#plan.started, (error) => window.channel.end(`${brokerSays(error)}.`));
+    await window.start().then(this.#plan.started, (error) => window.channel?.end(`${brokerSays(error)}.`));
   }
 
   /** Later calls do nothing. */
@@ -110,42 +131,45 @@ export class Subscription {
   }
 
   async close(): Promise<void> {
+    this.isDelivering = false;
     void this.cancel();
-    await this.#prefetch?.channel.close();
+    await this.#prefetch?.channel?.close();
   }
 
-  /** Consumes on one channel, and rejects with why it ended, unless that was to change the prefetch. */
+  /** Consumes through one window, and rejects with why it ended. */
   async #consume(): Promise<void> {
-    const { connection, queue, prepare, started } = this.#plan;
-    const sharing = await prepare();
-    const opened = await connection.channel();
-    if (this.#stopped.signal.aborted) return opened.close().catch(ignore);
-    const channel = new ConsumerChannel(opened, queue, connection.clock);
-    const window =
-      sharing === 'ordered-classic' || sharing === 'ordered-quorum'
-        ? new OrderedWindow(channel, this.#plan, {
-            mayNarrow: sharing === 'ordered-classic',
-            prefetch: this.#orderedPrefetch,
-          })
-        : new PrefetchController(channel, this.#plan, sharing);
+    const { connection, prepare, started } = this.#plan;
+    const window = await this.#windowFor(await prepare());
+    if (this.#stopped.signal.aborted) return window.channel?.end();
     this.#prefetch = window;
     await window.start();
-    if (!channel.ended.aborted) {
+    if (!window.ended.aborted) {
       this.#problem = undefined;
       started();
-      await once(channel.ended, 'abort');
+      await once(window.ended, 'abort');
     }
-    if ('next' in window && window.next !== undefined) {
-      this.#orderedPrefetch = window.next;
-      if (sharing === 'ordered-quorum') this.#plan.failed('window_too_large', TOO_LARGE);
-      if (this.#held === 0 && window.tookAny) return;
-    }
-    if (!channel.cause && connection.loss) throw connection.loss;
-    throw new BrokerError('channel_closed', channel.cause ?? 'The channel was closed.');
+    const cause = window.channel?.cause;
+    if (!cause && connection.loss) throw connection.loss;
+    if (window instanceof OrderedWindow) throw window.ended.reason;
+    throw new BrokerError('channel_closed', cause ?? 'The channel was closed.');
+  }
+
+  async #windowFor(sharing: Sharing | Ordered): Promise<PrefetchWindow> {
+    const plan = this.#plan;
+    const { connection, queue, failed } = plan;
+    const ordered = { ...plan, over: new AbortController() };
+    if (sharing === 'ordered-classic') return new OrderedWindow({ ...ordered, type: 'classic' });
+    if (sharing === 'ordered-quorum')
+      return new OrderedWindow({ ...ordered, type: 'quorum', overflowed: () => failed('window_too_large', TOO_LARGE) });
+    return new PrefetchController(
+      new ConsumerChannel(await connection.channel(), queue, connection.clock),
+      plan,
+      sharing,
+    );
   }
 
   async #drain(error: unknown): Promise<void> {
-    this.#prefetch?.channel.end();
+    this.#prefetch?.channel?.end();
     // This is all that amqplib tells a call that was cut off.
     const cutOff = /^(Channel|Connection) (ended|closed|closing)/.test(brokerSays(error));
     const cause = (cutOff && this.#plan.connection.loss) || error;

@@ -1,6 +1,7 @@
 // How many messages to hold at once. A queue cannot say how large its next messages are, so the window starts small and
 // follows what has just gone through it: their size, to stay within a budget of bytes, and their time in the worker, so
 // that a slow worker does not sit on messages that another could take.
+import { MESSAGE_BYTES } from '../pipeline/budget.ts';
 
 /** At RabbitMQ's largest message size this is 1 GiB, so the budget is enforced as well. */
 const FIRST_SIZE = 64;
@@ -14,6 +15,10 @@ export interface Limits {
   count: number;
   bytes: number;
 }
+
+/** The widest window that small messages would not overflow, for when no size is known. */
+export const fitting = ({ count, bytes }: Limits): number =>
+  Math.max(1, Math.min(count, Math.floor(bytes / 2 / MESSAGE_BYTES)));
 
 export class PrefetchSizer {
   size: number;
@@ -30,7 +35,7 @@ export class PrefetchSizer {
     this.#limits = limits;
     // Small whatever the cap. Each time a worker dies, all that it was sent comes one delivery nearer to a quorum queue's
     // limit, so it must be able to move its whole first window to the retry queue in a moment.
-    this.size = Math.min(limits.count, FIRST_SIZE);
+    this.size = Math.min(fitting(limits), FIRST_SIZE);
   }
 
   /** A message has been written or parked, this long after it was taken. */
@@ -50,7 +55,7 @@ export class PrefetchSizer {
 
   /** Opens the window past messages that are stuck in it. Returns whether a new window of `size` fits beside them. */
   widen(held: Limits): boolean {
-    const each = Math.max(1, this.#largest, held.bytes / held.count);
+    const each = Math.max(MESSAGE_BYTES, this.#largest, held.bytes / held.count);
     const room = Math.min(this.#limits.count - held.count, (this.#limits.bytes - held.bytes) / each);
     const next = Math.floor(Math.min(this.size * GROWTH, room));
     if (next < 1) return false;
@@ -66,7 +71,7 @@ export class PrefetchSizer {
     this.#fastestMs = this.size <= FIRST_SIZE ? ms : Math.min(this.#fastestMs, ms);
 
     const byTime = Math.max(FIRST_SIZE, (this.size * Math.max(HOLD_MS, 2 * this.#fastestMs)) / ms);
-    const each = Math.max(1, this.#largest, held.bytes / held.count);
+    const each = Math.max(MESSAGE_BYTES, this.#largest, held.bytes / held.count);
     // Half the budget, so that messages can grow.
     const wanted = Math.min(this.size * GROWTH, byTime, this.#limits.bytes / 2 / each);
     // The new window opens while the old one is still held.

@@ -13,7 +13,11 @@ const BACKLOG = 200_000;
 const WARM_UP = 0.25;
 const SINK_LATENCY_MS = 50;
 const LOOP_MS = 2000;
-const ROOM = { count: 500, memory: { tryTake: () => () => {} }, skipped: { count: 0, has: () => false } };
+const ROOM = {
+  count: 500,
+  memory: { share: Number.POSITIVE_INFINITY, tryTake: () => () => {} },
+  skipped: { count: 0, has: () => false },
+};
 
 const quantile = (values: number[], share: number) =>
   values.toSorted((a, b) => a - b)[Math.floor(share * values.length)] ?? Number.NaN;

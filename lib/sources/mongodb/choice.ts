@@ -1,5 +1,5 @@
 // Chooses which of the due messages to claim next. Memory is reserved for each, so nothing is claimed that cannot be held.
-import type { Account } from '../../pipeline/budget.ts';
+import { type Account, MESSAGE_BYTES } from '../../pipeline/budget.ts';
 import type { Release } from '../../pipeline/semaphore.ts';
 import { BsonDocument } from './bson-document.ts';
 import type { KeyRange } from './claim-coordinator.ts';
@@ -26,7 +26,7 @@ export interface Reserved extends Candidate {
 
 export interface Room {
   count: number;
-  memory: Pick<Account, 'tryTake'>;
+  memory: Pick<Account, 'share' | 'tryTake'>;
   /** Documents that stay at the head of the queue, neither claimed nor parked. A query has to read past them. */
   skipped: { readonly count: number; has(candidate: Candidate): boolean };
 }
@@ -48,6 +48,9 @@ export function readCandidate(raw: Uint8Array): Candidate {
   };
 }
 
+/** What it costs to hold the message. */
+export const costOf = ({ bytes }: Candidate): number => MESSAGE_BYTES + bytes;
+
 export function releaseMemory({ memory }: Pick<Reserved, 'memory'>): void {
   for (const release of memory.splice(0)) release();
 }
@@ -60,6 +63,8 @@ export class Choice {
   readonly ranges: KeyRange[] = [];
   /** The next message, if there was no memory for it. */
   next: Candidate | undefined;
+  /** The first that needs a loan. It is claimed apart, so that its wait keeps out none of those behind it. */
+  large: Candidate | undefined;
   /** It ended at a limit, so more may be due. */
   full = false;
   readonly #room: Room;
@@ -87,10 +92,15 @@ export class Choice {
   }
 
   #reserve(candidate: Candidate): void {
-    const release = this.#room.memory.tryTake(candidate.bytes);
-    if (release) this.chosen.push({ ...candidate, memory: [release] });
-    else this.next = candidate;
-    this.#bytes += candidate.bytes;
-    this.full = !release || this.chosen.length >= this.#room.count || this.#bytes >= MOST_CLAIM_BYTES;
+    const { memory, count } = this.#room;
+    if (costOf(candidate) > memory.share) this.large ??= candidate;
+    else {
+      const release = memory.tryTake(costOf(candidate));
+      if (release) this.chosen.push({ ...candidate, memory: [release] });
+      else this.next = candidate;
+      this.#bytes += candidate.bytes;
+    }
+    const taken = this.chosen.length + (this.large ? 1 : 0);
+    this.full = this.next !== undefined || taken >= count || this.#bytes >= MOST_CLAIM_BYTES;
   }
 }

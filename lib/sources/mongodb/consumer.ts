@@ -1,12 +1,13 @@
 // Takes messages from one queue, or from all that match one pattern: claim what there is room for, deliver it, repeat.
 import { randomUUID } from 'node:crypto';
 import { supervise } from '../../backoff.ts';
+import type { Release } from '../../pipeline/semaphore.ts';
 import type { Log } from '../../telemetry/log.ts';
 import { type Warn, warner } from '../../telemetry/warner.ts';
-import { unlessAborted } from '../../waiting.ts';
+import { ignore, unlessAborted } from '../../waiting.ts';
 import { PrefetchSizer } from '../prefetch-sizer.ts';
 import type { Consumer, ConsumerState, DeliveryHandler } from '../source.ts';
-import { type Candidate, type Reserved, releaseMemory } from './choice.ts';
+import { type Candidate, costOf, type Reserved, releaseMemory } from './choice.ts';
 import { Claimer } from './claimer.ts';
 import { Dispatcher } from './dispatcher.ts';
 import { explain, serverCode } from './driver.ts';
@@ -50,8 +51,8 @@ export class MongoConsumer implements Consumer, Subscriber {
   readonly #stopped = new AbortController();
   #running = Promise.resolve();
   #closing: Promise<void> | undefined;
-  /** The size of the next message, if there was no memory for it. */
-  #neededBytes = 0;
+  /** The claim of a message that is larger than the share. It goes on beside the rounds, and has a place in the window. */
+  #borrowing: Promise<void> | undefined;
   #notified = false;
   #problem: string | undefined = 'Connecting to MongoDB.';
   /** Why the last claim won nothing, if the server refused its documents. */
@@ -90,11 +91,8 @@ export class MongoConsumer implements Consumer, Subscriber {
   start(): void {
     this.#parts.watcher.subscribe(this);
     this.#leases.start();
-    const failed = (error: unknown) => {
-      this.#problem = explain(error);
-      this.#warned = this.#warn(`claim ${serverCode(error)}`, this.#problem) || this.#warned;
-    };
-    this.#running = supervise(() => this.#round(), { clock: this.store.clock, signal: this.#stopped.signal, failed });
+    const [{ clock }, { signal }] = [this.store, this.#stopped];
+    this.#running = supervise(() => this.#round(), { clock, signal, failed: this.#failed });
   }
 
   state(): ConsumerState {
@@ -127,7 +125,7 @@ export class MongoConsumer implements Consumer, Subscriber {
     this.#parts.watcher.unsubscribe(this);
     this.#wakeup.check();
     // A claim that is under way is released when it returns.
-    await this.store.clock.within(STOP_MS, this.#running);
+    await this.store.clock.within(STOP_MS, Promise.all([this.#running, this.#borrowing?.catch(ignore)]));
   }
 
   close(): Promise<void> {
@@ -151,26 +149,37 @@ export class MongoConsumer implements Consumer, Subscriber {
     }
 
     this.#notified = false;
-    const count = Math.min(this.#batch, this.#size - this.#leases.count);
+    const count = Math.min(this.#batch, this.#room);
     const choice = await this.#claimer.choose({ count, memory, skipped: unclaimable });
-    const { chosen, next, full, isEmpty } = choice;
+    const { chosen, next, large, full, isEmpty } = choice;
     await unclaimable.found(choice.unclaimable);
+    if (large) this.#borrow(large);
     await this.#claim(chosen);
     if (full) this.#window.review({ count: 1, bytes: 0 });
 
-    const needsLoan = next !== undefined && next.bytes > memory.share;
-    this.#neededBytes = next && !needsLoan ? next.bytes : 0;
+    if (next) (await this.#waitForMemory(next))?.();
+    // The watcher's poll would find the large message over and over.
+    else if (large && chosen.length === 0)
+      return Promise.race([this.#borrowing, this.#wakeup.until(() => this.#notified, SKIPPING_POLL_MS)]);
     if (isEmpty) await this.#waitForMessages();
-    else if (needsLoan && chosen.length === 0) await this.#claimWithLoan(next);
     else await this.#wakeup.until(() => this.#hasRoomFor(this.#batch), ROOM_MS);
   }
 
-  /** For a message that is larger than the queue's share of memory. Loans are granted in order, so it cannot starve. */
-  async #claimWithLoan(candidate: Candidate): Promise<void> {
-    const loan = this.#parts.handler.memory.take(candidate.bytes);
-    const release = await unlessAborted(this.#stopped.signal, loan);
-    if (release) await this.#claim([{ ...candidate, memory: [release] }]);
-    else void loan.then((late) => late());
+  /** Loans are granted in order, so the message cannot starve. */
+  #borrow(candidate: Candidate): void {
+    if (this.#borrowing) return;
+    this.#borrowing = this.#waitForMemory(candidate)
+      .then((loan) => loan && this.#claim([{ ...candidate, memory: [loan] }]))
+      .finally(() => (this.#borrowing = undefined));
+    this.#borrowing.then(() => this.notify(), this.#failed);
+  }
+
+  /** Undefined if the consumer stops first. */
+  async #waitForMemory(candidate: Candidate): Promise<Release | undefined> {
+    const taken = this.#parts.handler.memory.take(costOf(candidate));
+    const release = await unlessAborted(this.#stopped.signal, taken);
+    if (!release) void taken.then((late) => late());
+    return release;
   }
 
   async #claim(chosen: Reserved[]): Promise<void> {
@@ -204,11 +213,12 @@ export class MongoConsumer implements Consumer, Subscriber {
     return Math.min(this.#size, Math.max(LEAST_BATCH, Math.floor(this.#size / BATCHES)));
   }
 
+  get #room(): number {
+    return this.#size - this.#leases.count - (this.#borrowing ? 1 : 0);
+  }
+
   #hasRoomFor(count: number): boolean {
-    if (this.#leases.count + count > this.#size) return false;
-    const release = this.#parts.handler.memory.tryTake(this.#neededBytes);
-    release?.();
-    return release !== undefined;
+    return count <= this.#room;
   }
 
   async #waitForMessages(): Promise<void> {
@@ -219,6 +229,11 @@ export class MongoConsumer implements Consumer, Subscriber {
     this.#parts.watcher.wait(this.store);
     await this.#wakeup.until(() => this.#notified);
   }
+
+  readonly #failed = (error: unknown) => {
+    this.#problem = explain(error);
+    this.#warned = this.#warn(`claim ${serverCode(error)}`, this.#problem) || this.#warned;
+  };
 
   #recovered(): void {
     if (this.#warned) this.#parts.log.info(`${this.queue}: Consuming ${this.queue} again.`);

@@ -1,11 +1,11 @@
 // Turns claimed documents into deliveries, without holding the event loop or outgrowing the memory that was reserved.
 import { setImmediate } from 'node:timers/promises';
 import type { Clock } from '../../clock.ts';
-import { needsOf } from '../needs.ts';
 import type { PrefetchSizer } from '../prefetch-sizer.ts';
 import type { DeliveryHandler } from '../source.ts';
 import type { BsonDocument } from './bson-document.ts';
 import type { Candidate } from './choice.ts';
+import { type DeliveryContext, MongoDelivery } from './delivery.ts';
 import { ORDINARY } from './document.ts';
 import type { LeasedMessage, LeaseSet } from './lease-set.ts';
 import { readDocument } from './to-message.ts';
@@ -34,10 +34,20 @@ export class Dispatcher {
   /** Deliveries that are not yet settled. */
   held = 0;
   readonly #parts: Parts;
+  readonly #context: DeliveryContext;
   #widened = false;
 
   constructor(parts: Parts) {
+    const { handler, leases, window, clock } = parts;
     this.#parts = parts;
+    this.#context = {
+      sinks: handler.sinks,
+      leases,
+      settled: ({ receivedAt }) => {
+        this.held--;
+        window.settled(clock.now() - receivedAt);
+      },
+    };
   }
 
   /** A pipeline that is stuck on a message needs the next one, so this lets one through without waiting for memory. */
@@ -68,29 +78,14 @@ export class Dispatcher {
    * difference, and says whether nothing more is needed.
    */
   #deliver(leased: Claimed, document: BsonDocument): () => boolean {
-    const { handler, leases, window, clock } = this.#parts;
-    const receivedAt = clock.now();
-    const { message, bytes, replay, fault } = readDocument(document, receivedAt);
-    let open = true;
-    const settle = (): boolean => {
-      if (!open) return false;
-      open = false;
-      this.held--;
-      window.settled(clock.now() - receivedAt);
-      return true;
-    };
+    const { handler, clock } = this.#parts;
+    const read = readDocument(document, clock.now());
+    const delivery = new MongoDelivery(leased, read, this.#context);
     this.held++;
-    handler.take({
-      message,
-      replay,
-      needs: needsOf(replay, handler.sinks),
-      fault,
-      ack: () => void (settle() && leases.ack(leased)),
-      park: async (parking) => settle() && leases.park(leased, parking),
-    });
+    handler.take(delivery);
     return () => {
-      if (!open || bytes <= leased.bytes) return true;
-      const release = handler.memory.tryTake(bytes - leased.bytes);
+      if (!delivery.isOpen || read.bytes <= leased.bytes) return true;
+      const release = handler.memory.tryTake(read.bytes - leased.bytes);
       if (release) leased.memory.push(release);
       return release !== undefined;
     };

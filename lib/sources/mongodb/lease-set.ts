@@ -1,6 +1,6 @@
 // The messages that one consumer has on lease, from the claim until the server has been told what became of each.
 //
-//   held ──ack──► deleted        held ──park──► copied to the parking place ──► deleted        held ──close──► released
+//   held ──ack──► deleted        held ──park──► copied to the parking place ──► deleted        held ──revoke, close──► released
 //
 // Every write names the claim's token, so it does nothing to a message that another worker has taken over, and it can
 // safely be sent again.
@@ -111,7 +111,16 @@ export class LeaseSet {
     return new Promise((done) => this.#toPark.add({ leased, parking, done }));
   }
 
-  /** For messages that were claimed, or may have been, and were never delivered. */
+  /** Releases the message if it waits to be parked. A copy that is already on its way may be stored all the same. */
+  giveUpParking(leased: LeasedMessage): void {
+    const waiting = [...this.#toPark.items].find((each) => each.leased === leased);
+    if (!waiting) return;
+    this.#toPark.items.delete(waiting);
+    this.release([leased]);
+    waiting.done(false);
+  }
+
+  /** For messages that were revoked, and those that may have been claimed and were never delivered. */
   release(messages: LeasedMessage[]): void {
     for (const leased of messages) {
       this.#forget(leased);

@@ -1,11 +1,11 @@
 import type { Clock } from '../../clock.ts';
 
-/** Lets one task wait for a condition, which is checked each time that `check` is called. */
+/** Lets tasks wait for conditions, which are checked each time that `check` is called. */
 export class Wakeup {
   /** Ends any wait, at the next `check`. */
   readonly signal: AbortSignal;
   readonly #clock: Clock;
-  #check: (() => void) | undefined;
+  readonly #checks = new Set<() => void>();
 
   constructor(clock: Clock, signal: AbortSignal) {
     this.#clock = clock;
@@ -13,7 +13,7 @@ export class Wakeup {
   }
 
   check(): void {
-    this.#check?.();
+    for (const check of this.#checks) check();
   }
 
   async until(condition: () => boolean, mostMs?: number): Promise<void> {
@@ -21,12 +21,13 @@ export class Wakeup {
     if (done()) return;
     await new Promise<void>((resolve) => {
       const end = () => {
-        this.#check = undefined;
+        this.#checks.delete(check);
         timer?.cancel();
         resolve();
       };
       const timer = mostMs === undefined ? undefined : this.#clock.after(mostMs, end);
-      this.#check = () => done() && end();
+      const check = () => done() && end();
+      this.#checks.add(check);
     });
   }
 }

@@ -7,14 +7,14 @@
 import type { ConsumeMessage } from 'amqplib';
 import type { RabbitmqConfig } from '../../amqp/config.ts';
 import type { ConnectionPair } from '../../amqp/connection.ts';
-import { type DeliveryContext, RabbitDelivery } from '../../amqp/delivery.ts';
 import { deliveriesOf } from '../../amqp/headers.ts';
 import { ParkingQueue } from '../../amqp/parking-queue.ts';
-import type { PrefetchWindow } from '../../amqp/prefetch-controller.ts';
+import { retryPrefetch, retrySubscription } from '../../amqp/retry-queue.ts';
 import { writeCopy } from '../../amqp/stored-format.ts';
 import { Subscription } from '../../amqp/subscription.ts';
 import { toMessage } from '../../amqp/to-message.ts';
 import * as topology from '../../amqp/topology.ts';
+import type { Held } from '../../amqp/window.ts';
 import type { Clock, Timer } from '../../clock.ts';
 import { codeOf, describe } from '../../errors.ts';
 import type { Log } from '../../telemetry/log.ts';
@@ -23,7 +23,7 @@ import { queueDeliveryId } from '../delivery-id.ts';
 import type { Consumer, ConsumerState, DeliveryHandler } from '../source.ts';
 import { DeliveryLimit } from './delivery-limit.ts';
 import { priorityWatch } from './order.ts';
-import { prepare, prepareRetry } from './prepare.ts';
+import { prepare } from './prepare.ts';
 
 /** A quorum queue's default limit is 20. */
 const MOST_DELIVERIES_TO_REQUEUE = 15;
@@ -54,7 +54,6 @@ export class RabbitConsumer implements Consumer {
   /** The queues whose faults have been logged, and whose recovery therefore will be. */
   readonly #warnedOf = new Set<string>();
   #timers: Timer[] = [];
-  #taking = true;
   #reviewing = false;
   #watchPriority: ((raw: ConsumeMessage) => string | undefined) | undefined;
   #orderWarning: string | undefined;
@@ -71,8 +70,7 @@ export class RabbitConsumer implements Consumer {
     this.#warnOnce = warner(log, this.#clock);
     this.#handler = handler;
     const retry = topology.retryQueue(queue);
-    const retryPrefetch = Math.max(1, Math.floor(config.prefetch / 10));
-    this.#window = config.prefetch + retryPrefetch;
+    this.#window = config.prefetch + retryPrefetch(config);
 
     this.#parking = new ParkingQueue(connections.publishing, queue, config, this.#warn);
     this.#limit = new DeliveryLimit(queue, config, connections, handler, this.#warn);
@@ -81,6 +79,9 @@ export class RabbitConsumer implements Consumer {
       queue,
       maxPrefetch: config.prefetch,
       memory: memory.part(1 - RETRY_SHARE),
+      handler,
+      context: { queue, sinks, copies: false, parked: this.#parking.publisher },
+      keep: (raw) => this.#limit.keep(deliveriesOf(raw)),
       mayRequeue: (raw) => this.#mayRequeue(deliveriesOf(raw)),
       prepare: async () => {
         const prepared = await prepare(connections.consuming, queue, config, this.#limit.toRetry, this.#warn);
@@ -92,12 +93,12 @@ export class RabbitConsumer implements Consumer {
         if (refusal) throw refusal;
         return prepared.sharing;
       },
-      receive: (raw, from) => {
-        const disorder = this.#watchPriority?.(raw);
+      receive: (held) => {
+        const disorder = this.#watchPriority?.(held.raw);
         if (disorder) this.#warn('priorities', disorder);
         this.#orderWarning ??= disorder;
-        if (deliveriesOf(raw) >= this.#limit.moveAfter && this.#limit.mayMove) this.#move(raw, from, fromMain);
-        else this.#deliver(raw, from, fromMain);
+        if (deliveriesOf(held.raw) >= this.#limit.moveAfter && this.#limit.mayMove) this.#move(held);
+        else this.#main.deliver(held);
       },
       started: () => {
         this.#recovered(queue);
@@ -109,30 +110,26 @@ export class RabbitConsumer implements Consumer {
         if (code === 'delivery_limit') this.#retry.start();
       },
     });
-    this.#retry = new Subscription({
+    this.#retry = retrySubscription({
       connection: connections.consuming,
-      queue: retry,
-      maxPrefetch: retryPrefetch,
-      memory: memory.part(RETRY_SHARE),
-      mayRequeue: () => true,
-      prepare: async () => {
-        // While the source cannot be consumed its name may be a typo, for which no retry queue should be created.
-        await prepareRetry(connections.consuming, retry, config, { create: !this.#main.problem });
-        return 'competing';
-      },
-      receive: (raw, from) => this.#parking.takesBack(raw, from) || this.#deliver(raw, from, fromRetry),
+      config,
+      name: retry,
+      source: queue,
+      handler,
+      fraction: RETRY_SHARE,
+      parking: this.#parking,
+      // While the source cannot be consumed its name may be a typo, for which no retry queue should be created.
+      mayCreate: () => !this.#main.problem,
       started: () => {
         this.#retryWarning = undefined;
         this.#recovered(retry);
       },
       failed: (code, problem) => {
-        this.#retryWarning = `Not consuming ${retry}. ${problem}`;
+        this.#retryWarning = problem;
         // A fault that stops both is reported once.
-        if (!this.#main.problem) this.#failed(retry, code, this.#retryWarning);
+        if (!this.#main.problem) this.#failed(retry, code, problem);
       },
     });
-    const fromMain = { queue, sinks, copies: false, subscription: this.#main, parked: this.#parking.publisher };
-    const fromRetry = { queue, sinks, copies: true, subscription: this.#retry, parked: this.#parking.publisher };
   }
 
   start(): void {
@@ -183,7 +180,7 @@ export class RabbitConsumer implements Consumer {
       STOP_MS,
       cancelled.then(() => Promise.all(this.#moves)),
     );
-    this.#taking = false;
+    this.#main.isDelivering = this.#retry.isDelivering = false;
   }
 
   close(): Promise<void> {
@@ -193,7 +190,7 @@ export class RabbitConsumer implements Consumer {
 
   async #close(): Promise<void> {
     for (const timer of this.#timers) timer.cancel();
-    this.#taking = false;
+    this.#main.isDelivering = this.#retry.isDelivering = false;
     void this.stop();
     await this.#clock.within(LAST_MOVES_MS, Promise.all([...this.#moves, this.#limit.mark.settled]));
     await Promise.all([this.#main.close(), this.#retry.close()]);
@@ -211,33 +208,15 @@ export class RabbitConsumer implements Consumer {
     return deliveries < moveAfter || process.availableMemory() < LOW_MEMORY_BYTES;
   }
 
-  #deliver(raw: ConsumeMessage, from: PrefetchWindow, context: DeliveryContext): void {
-    if (!this.#taking || from.channel.ended.aborted) {
-      from.release(raw.fields.deliveryTag);
-      return;
-    }
-    const delivery = new RabbitDelivery(raw, from, context);
-    if (!context.copies) delivery.onRelease = this.#limit.keep(deliveriesOf(raw));
-    context.subscription.hold();
-    try {
-      this.#handler.take(delivery);
-    } catch (error) {
-      // With the channel ended, the ack only stops the count of what is held from waiting for this one.
-      from.channel.end(`A delivery could not be handled (${describe(error)}).`);
-      delivery.ack();
-    }
-  }
-
-  #move(raw: ConsumeMessage, from: PrefetchWindow, context: DeliveryContext): void {
-    const tag = raw.fields.deliveryTag;
-    const deliveryId = queueDeliveryId(from.channel.id, tag);
+  #move(held: Held): void {
+    const { raw, channel, window } = held;
+    const deliveryId = queueDeliveryId(channel.id, raw.fields.deliveryTag);
     const copy = (frameMax: number) => writeCopy(raw, toMessage(raw, this.#queue, 0, deliveryId), frameMax);
-    const move = this.#limit.toRetry.tryPublish(copy, from.channel.ended).then((moved) => {
+    const move = this.#limit.toRetry.tryPublish(copy, window.ended).then((moved) => {
       this.#moves.delete(move);
-      if (!moved) return this.#deliver(raw, from, context);
+      if (!moved) return this.#main.deliver(held);
       this.#limit.moved(deliveriesOf(raw));
-      from.channel.acks.finish(tag);
-      from.release(tag);
+      window.ack(held);
     });
     this.#moves.add(move);
   }

@@ -85,18 +85,6 @@ async function limitOf(
   );
 }
 
-export async function prepareRetry(
-  connection: SharedConnection,
-  retry: string,
-  config: RabbitmqConfig,
-  { create }: { create: boolean },
-): Promise<void> {
-  if (create) await topology.ensureCompanion(connection, retry);
-  else await connection.withChannel((channel) => channel.checkQueue(retry));
-  const unsafe = await whyUnsafeToRead(connection, retry, managementOf(config, connection.clock));
-  if (unsafe) throw new BrokerError('unsafe_queue', unsafe);
-}
-
 async function inspectSource(
   connection: SharedConnection,
   queue: string,

@@ -4,16 +4,15 @@
 import type { RabbitmqConfig } from '../../amqp/config.ts';
 import type { ConnectionPair } from '../../amqp/connection.ts';
 import type { CopyPublisher } from '../../amqp/copy-publisher.ts';
-import { RabbitDelivery } from '../../amqp/delivery.ts';
 import { BrokerError, brokerSays } from '../../amqp/errors.ts';
 import { ParkingQueue } from '../../amqp/parking-queue.ts';
-import { Subscription } from '../../amqp/subscription.ts';
+import { retrySubscription } from '../../amqp/retry-queue.ts';
+import type { Subscription } from '../../amqp/subscription.ts';
 import * as topology from '../../amqp/topology.ts';
 import { supervise } from '../../backoff.ts';
 import type { Clock } from '../../clock.ts';
 import { codeOf } from '../../errors.ts';
 import { type Log, throttle } from '../../telemetry/log.ts';
-import { prepareRetry } from '../rabbitmq-queue/prepare.ts';
 import type { Consumer, ConsumerState, DeliveryHandler, PipelineInfo } from '../source.ts';
 import { companionOf, ownerQueue, streamsOf, workersQueue } from './names.ts';
 import { Membership, PartitionClaim } from './partition-claim.ts';
@@ -60,35 +59,20 @@ export class StreamConsumer implements Consumer {
     const streams = streamsOf(config);
     for (const stream of streams) {
       const name = companionOf(stream, info);
-      const retryName = topology.retryQueue(name);
       const parking = new ParkingQueue(connections.publishing, name, config, (...fault) => this.#failed(...fault));
-      const parked = parking.publisher;
-      const retry: Subscription = new Subscription({
+      const retry = retrySubscription({
         connection: connections.consuming,
-        queue: retryName,
-        maxPrefetch: Math.ceil(config.prefetch / 10),
-        memory: handler.memory.part(RETRY_SHARE / streams.length),
-        mayRequeue: () => true,
-        prepare: () => prepareRetry(connections.consuming, retryName, config, { create: true }).then(() => 'competing'),
-        receive: (raw, from) => {
-          if (this.#closing || from.channel.ended.aborted) return from.release(raw.fields.deliveryTag);
-          if (parking.takesBack(raw, from)) return;
-          retry.hold();
-          handler.take(
-            new RabbitDelivery(raw, from, {
-              queue: stream,
-              sinks: handler.sinks,
-              copies: true,
-              subscription: retry,
-              parked,
-            }),
-          );
-        },
+        config,
+        name: topology.retryQueue(name),
+        source: stream,
+        handler,
+        fraction: RETRY_SHARE / streams.length,
+        parking,
+        mayCreate: () => true,
         started() {},
-        failed: (code, problem) =>
-          this.#problem || this.#failed(`retry ${code}`, `Not consuming ${retryName}. ${problem}`),
+        failed: (code, problem) => this.#problem || this.#failed(`retry ${code}`, problem),
       });
-      this.#companions.set(stream, { parked, retry });
+      this.#companions.set(stream, { parked: parking.publisher, retry });
     }
   }
 
@@ -113,9 +97,14 @@ export class StreamConsumer implements Consumer {
   }
 
   state(): ConsumerState {
-    const problem = this.#problem ?? [...this.#claims.values()].find((claim) => claim.problem)?.problem;
+    const claims = [...this.#claims.values()];
+    const waits = claims.flatMap(({ session }) => [...(session?.journalWaits.values() ?? [])]);
+    const stopping = waits.find(({ stopsDelivery }) => stopsDelivery);
+    const problem = this.#problem ?? stopping?.text ?? claims.find((claim) => claim.problem)?.problem;
+    const warning = !stopping && waits[0]?.text;
     return {
       problem: this.#stopped.signal.aborted ? 'Stopped.' : problem,
+      ...(warning && { warning }),
       blocked: this.#connections.publishing.block !== undefined,
       held: [...this.#readers, ...this.#retries].reduce((sum, { held }) => sum + held, 0),
       window: this.#config.prefetch * Math.max(1, this.#readers.length),
@@ -130,6 +119,7 @@ export class StreamConsumer implements Consumer {
     this.#stopped.abort();
     for (const claim of this.#claims.values()) void claim.stop();
     await this.#clock.within(BALANCE_MS, Promise.all(this.#retries.map((retry) => retry.cancel())));
+    for (const retry of this.#retries) retry.isDelivering = false;
   }
 
   close(): Promise<void> {
@@ -219,6 +209,8 @@ export class StreamConsumer implements Consumer {
       parked: companions.parked,
       readers: () => this.#readers.length,
       warn: (text) => this.#log.warn(`${this.#info.pipeline}: ${text}`),
+      // One cause stops every partition's journal at once, so it is logged for the first.
+      waiting: (cause, { text, stopsDelivery }) => this.#failed(`journal ${stopsDelivery} ${cause}`, text),
     });
     this.#claims.set(partition, claim);
     claim.start((code, problem) => this.#failed(code, problem, partition));

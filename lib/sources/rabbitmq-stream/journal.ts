@@ -2,7 +2,9 @@
 import type { ConsumeMessage } from 'amqplib';
 import type { SharedConnection } from '../../amqp/connection.ts';
 import { BrokerError, brokerSays, isMissingQueue, NOT_FOUND } from '../../amqp/errors.ts';
+import { blocked } from '../../amqp/publish-probe.ts';
 import { ensure } from '../../amqp/topology.ts';
+import type { Timer } from '../../clock.ts';
 import { codeOf } from '../../errors.ts';
 import { ignore } from '../../waiting.ts';
 import type { Checkpoint } from '../checkpoint.ts';
@@ -18,19 +20,38 @@ const ARGUMENTS = {
 const PREFETCH = 2000;
 const ACK_EVERY = 500;
 const READ_BACK_MS = 15_000;
+const SLOW_MS = 2000;
+const SLOW = 'RabbitMQ is slow to answer. Check the network, and that the journal has a leader.';
 
-/** `over` ends the journal, and is aborted when the journal ends. It is not yet taken over. */
+/**
+ * `over` ends the journal, and is aborted when the journal ends. It is not yet taken over. `onWait` is told the cause for
+ * as long as the broker keeps the journal waiting, and then `undefined`.
+ */
 export async function openJournal(
   connection: SharedConnection,
   name: string,
   over: AbortController,
+  onWait: (cause: string | undefined) => void = ignore,
 ): Promise<JournalLog> {
+  let slow: Timer | undefined;
+  const endWait = () => {
+    slow?.cancel();
+    onWait(undefined);
+  };
+  const beginWait = () => {
+    slow?.cancel();
+    if (!over.signal.aborted)
+      slow = connection.clock.every(SLOW_MS, () => onWait(connection.block ? blocked(connection.block.reason) : SLOW));
+  };
+  over.signal.addEventListener('abort', endWait);
+  // The broker reads nothing from a blocked connection, so even declaring the journal may wait.
+  beginWait();
   await ensure(connection, name, ARGUMENTS);
   const channel = await connection.confirmChannel();
   const fail = (why: string) =>
     over.abort(new BrokerError('channel_closed', `Cannot keep the journal ${name} (${why}).`));
   let [awaited, read] = ['', 0];
-  let patience: { cancel(): void } | undefined;
+  let patience: Timer | undefined;
   const close = () => {
     patience?.cancel();
     queueMicrotask(() => channel.close().catch(ignore));
@@ -41,6 +62,7 @@ export async function openJournal(
 
   const log = new JournalLog((entry) => {
     awaited = entry.id;
+    beginWait();
     // Under an alarm the entry goes through when that clears.
     patience = connection.clock.every(READ_BACK_MS, () => connection.block || fail('RabbitMQ does not store an entry'));
     try {
@@ -59,9 +81,13 @@ export async function openJournal(
     if (over.signal.aborted) return;
     if (++read % ACK_EVERY === 0) channel.ack(message, true);
     const entry = parseEntry(message.content.toString());
-    if (entry?.id === awaited) patience?.cancel();
+    if (entry?.id === awaited) {
+      patience?.cancel();
+      endWait();
+    }
     if (entry) log.read(entry);
   });
+  endWait();
   return log;
 }
 

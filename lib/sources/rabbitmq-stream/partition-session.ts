@@ -29,6 +29,14 @@ export interface PartitionSessionParts {
   /** How many readers the worker has for this pipeline. */
   readers(): number;
   warn(text: string): void;
+  /** Told once of each wait for a journal, and again if its cause changes. */
+  waiting(cause: string, wait: JournalWait): void;
+}
+
+export interface JournalWait {
+  text: string;
+  /** Otherwise the sink still gets its messages, and would get them again after a restart. */
+  stopsDelivery: boolean;
 }
 
 interface SinkProgress {
@@ -39,6 +47,8 @@ interface SinkProgress {
 
 export class PartitionSession {
   readonly readers: Reader[] = [];
+  /** By the name of the sink. */
+  readonly journalWaits = new Map<string, JournalWait>();
   readonly #parts: PartitionSessionParts;
   readonly #partition: PartitionRef;
   readonly #over = new AbortController();
@@ -52,7 +62,7 @@ export class PartitionSession {
     this.#partition = { name: partition };
     const overtaken = (from: number, to: number) => handler.overtaken(partition, from, to);
     this.#gaps = new Gaps({ connection: connections.consuming, partition, overtaken, warn });
-    // Every message that waits to be parked listens.
+    // Each sink's journal listens several times.
     setMaxListeners(0, this.#over.signal);
     this.#over.signal.addEventListener('abort', () => void this.stop());
   }
@@ -127,7 +137,8 @@ export class PartitionSession {
         starts: new Map(progress.map((each) => [each.name, group.includes(each) ? nextOf(each) : Infinity])),
         handler,
         parked,
-        limits: () => ({ count: config.prefetch, bytes: handler.memory.share / Math.max(1, readers()) }),
+        maxPrefetch: config.prefetch,
+        readers,
         gap: (start, end) => this.#gaps.add(start, end),
         over: this.#over,
       });
@@ -141,17 +152,35 @@ export class PartitionSession {
     { name, destination }: PipelineInfo['sinks'][number],
     begin: () => Promise<Offset>,
   ): Promise<SinkProgress> {
-    const { connections, partition, handler } = this.#parts;
+    const { connections, partition, handler, waiting } = this.#parts;
     const journalName = journalOf(partition, destination);
+    let meanwhile = { what: `Not reading ${partition}: taking it over waits`, stopsDelivery: true };
+    const onWait = (cause: string | undefined) => {
+      if (cause === undefined) return void this.journalWaits.delete(name);
+      const wait = {
+        text: `${meanwhile.what} for the journal ${journalName}. ${cause}`,
+        stopsDelivery: meanwhile.stopsDelivery,
+      };
+      if (this.journalWaits.get(name)?.text !== wait.text) waiting(cause, wait);
+      this.journalWaits.set(name, wait);
+    };
     // Not on the connection that carries the messages, where each entry would come back behind a window of them.
-    const journal = await openJournal(connections.publishing, journalName, this.#over);
+    const journal = await openJournal(connections.publishing, journalName, this.#over, onWait);
     await journal.takeOver(async (position) => {
       if (!position && (await wasUsed(connections.consuming, journalName))) throw journalLost(partition, name);
       return position ?? begin();
     });
     await markUsed(connections.consuming, journalName);
-    const committer = (await handler.takeOver(name, this.#partition, journal)) ?? {
-      advance: async (offset) => (offset.next > journal.checkpoint.next ? journal.save(offset) : undefined),
+    const own = await handler.takeOver(name, this.#partition, journal);
+    // A sink that saves its own checkpoints does so before each write.
+    meanwhile = own
+      ? { what: `Not writing ${partition} to ${name}: its checkpoint waits`, stopsDelivery: true }
+      : {
+          what: `Still writing ${partition} to ${name}, but a restart would repeat messages: its checkpoint waits`,
+          stopsDelivery: false,
+        };
+    const committer = own ?? {
+      advance: async (offset: Offset) => (offset.next > journal.checkpoint.next ? journal.save(offset) : undefined),
     };
 
     if (await isRecreated(connections.consuming, partition, journal.checkpoint)) throw recreated(partition, name);

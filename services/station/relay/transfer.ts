@@ -10,6 +10,7 @@ import type { ConsumerChannel } from '../../../lib/amqp/consumer-channel.ts';
 import { tableBytes } from '../../../lib/amqp/encoded-size.ts';
 import { BrokerError, brokerSays } from '../../../lib/amqp/errors.ts';
 import { PrefetchController } from '../../../lib/amqp/prefetch-controller.ts';
+import type { Held } from '../../../lib/amqp/window.ts';
 import type { Clock, Timer } from '../../../lib/clock.ts';
 import type { StationConfig } from '../../../lib/config/station.ts';
 import { Account } from '../../../lib/pipeline/budget.ts';
@@ -34,6 +35,8 @@ const REST_MS = 1000;
 interface Item extends Stacked {
   readonly raw: ConsumeMessage;
   readonly traffic: TrafficClass;
+  /** Only the backlog's memory is budgeted. */
+  readonly held?: Held;
 }
 
 export interface TransferParts {
@@ -66,8 +69,8 @@ export class Transfer {
       maxPrefetch: BACKLOG_PREFETCH,
       memory: new Account(BACKLOG_BYTES),
       mayRequeue: () => true,
-      receive: (raw) => {
-        this.#backlog.push(toItem(raw, 'backlog', this.#parts.clock.monotonic()));
+      receive: (held) => {
+        this.#backlog.push({ ...toItem(held.raw, 'backlog', this.#parts.clock.monotonic()), held });
         this.#sendSoon();
       },
     });
@@ -152,8 +155,8 @@ export class Transfer {
       this.#onLink[traffic] -= bytes;
       this.#pace.confirmed({ bytes, ahead, delayMs: now - sentAt }, now);
       if (answer === 'confirmed') {
-        channels[traffic].acks.finish(raw.fields.deliveryTag);
-        if (traffic === 'backlog') this.#prefetch.settled(raw.fields.deliveryTag, now - takenAt);
+        if (item.held) this.#prefetch.ack(item.held, now - takenAt);
+        else channels.live.acks.finish(raw.fields.deliveryTag);
         sent(traffic, now - takenAt);
       } else {
         this.#restUntil[traffic] = now + REST_MS;
@@ -171,9 +174,9 @@ export class Transfer {
   }
 
   /** From live to the backlog, and from there to the oversize queue. */
-  #demote({ raw, traffic }: Item): void {
+  #demote({ raw, traffic, held }: Item): void {
     this.#parts.channels[traffic].deadLetter(raw.fields.deliveryTag);
-    if (traffic === 'backlog') this.#prefetch.release(raw.fields.deliveryTag);
+    if (held) this.#prefetch.release(held);
   }
 }
 

@@ -25,7 +25,7 @@ export function open(t, pipeline, clock = undefined) {
 export function consume(
   t,
   pipeline,
-  { take = (_delivery) => {}, bytes = 2 ** 27, pool = undefined, clock = undefined } = {},
+  { take = (_delivery) => {}, bytes = 2 ** 27, pool = undefined, memory = undefined, clock = undefined } = {},
 ) {
   const { source, entries, close } = open(t, pipeline, clock);
   const [got, parked] = [[], []];
@@ -33,10 +33,11 @@ export function consume(
     queue.consume({
       take: (each) => got.push(each) && take(each),
       parked: (reason) => parked.push(reason),
+      sinks: [{ name: 'bigquery', kind: 'bigquery' }],
+      takeOver: async () => undefined,
       whyNotWriting() {},
       probeSinks: async () => {},
-      sinks: [],
-      memory: new Account(bytes, pool),
+      memory: memory ?? new Account(bytes, pool),
     }),
   );
   return {

@@ -1,6 +1,7 @@
 // How much a consumer holds, and what many queues cost the server.
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
+import { MESSAGE_BYTES } from '../../../../lib/pipeline/budget.ts';
 import { Semaphore } from '../../../../lib/pipeline/semaphore.ts';
 import { FastClock } from '../../../support/clock.ts';
 import { freshDatabase } from '../../../support/mongodb.ts';
@@ -27,6 +28,18 @@ describe('memory', { concurrency: 3 }, () => {
       else assert.equal(await got[settled].park(PARKING), true);
     }
     await until(async () => (await messages.countDocuments()) === 0 && pool.free === pool.size);
+  });
+
+  test('documents that wait for a loan do not keep out the small ones behind them', async (t) => {
+    const { publish, config } = await freshDatabase(t);
+    await publish('events', [LARGE, LARGE, ...numbered(100)]);
+    const pool = new Semaphore(150_000);
+    const release = pool.tryTake(pool.size);
+    const worker = consume(t, { mongodb: config() }, { bytes: 50_000, pool, take: ack });
+    await worker.received(100);
+    release();
+    await worker.received(102);
+    await until(() => pool.free === pool.size);
   });
 
   test('closing returns what is borrowed, and a loan that comes too late', async (t) => {
@@ -94,7 +107,7 @@ describe('widen', { concurrency: true }, () => {
   test('stays within memory', async (t) => {
     const { messages, publish, config } = await freshDatabase(t);
     await publish('events', Array(300).fill('x'.repeat(1000)));
-    const worker = consume(t, { mongodb: config() }, { bytes: 105_500 });
+    const worker = consume(t, { mongodb: config() }, { bytes: 105_500 + 100 * MESSAGE_BYTES });
     await until(() => worker.consumer.widen() ?? worker.got.length >= 100);
     worker.consumer.widen();
     worker.got[0].ack();

@@ -31,17 +31,24 @@ export async function vhostWithQueue(t, options = {}, broker = undefined) {
 export function consume(
   t,
   url,
-  { take = (_delivery) => {}, bytes = 2 ** 27, pool = undefined, clock = undefined, ...config } = {},
+  {
+    take = (_delivery) => {},
+    bytes = 2 ** 27,
+    pool = undefined,
+    memory = new Account(bytes, pool),
+    clock = undefined,
+    ...config
+  } = {},
 ) {
   const rabbit = new RabbitMq(clock);
   const { log, entries } = recordedLog();
   const got = [];
   const consumer = rabbit.queues(configFor(url, config), log)[0].consume({
+    sinks: [],
     parked() {},
     whyNotWriting() {},
     probeSinks: async () => {},
-    sinks: [],
-    memory: new Account(bytes, pool),
+    memory,
     take(delivery) {
       got.push(delivery);
       take(delivery);

@@ -17,14 +17,14 @@ import {
   vhostWithQueue,
 } from './harness.ts';
 
-const SHARE = 10_000;
-const large = (count, prefix = 'large') => numbered(count, prefix).map((name, i) => name.padEnd(50_000 + 1000 * i));
+const SHARE = 100_000;
+const large = (count, prefix = 'large') => numbered(count, prefix).map((name, i) => name.padEnd(500_000 + 10_000 * i));
 const names = (deliveries) => bodies(deliveries).map((body) => body.trim());
 const allFree = (pool) => until(() => pool.free === pool.size, 'every loan to be released');
 
 /** A pool that is lent out until the test says otherwise, and that tells when someone waits for it. */
 function fullPool() {
-  const pool = new Semaphore(100_000);
+  const pool = new Semaphore(1000_000);
   return { pool, free: pool.tryTake(pool.size), awaited: () => until(() => !pool.tryTake(0), 'a wait for the pool') };
 }
 
@@ -42,7 +42,7 @@ for (const type of ['classic', 'quorum']) {
   describe(`messages larger than the share of a ${type} queue`, { concurrency: 4 }, () => {
     test('pass through one small pool from many queues, in three deliveries at most', async (t) => {
       const vhost = await vhostWithQueue(t);
-      const pool = new Semaphore(120_000);
+      const pool = new Semaphore(1200_000);
       const queues = numbered(6, 'q');
       for (const [index, queue] of queues.entries()) {
         // With this limit a third delivery is kept whatever it takes, which would pass the pool's size.
@@ -73,7 +73,7 @@ for (const type of ['classic', 'quorum']) {
         const sent = [...numbered(6, 'large'), ...numbered(index === 5 ? 3 : 0, 'retry')];
         assert.deepEqual(names(await worker.received(sent.length)).sort(), sent);
       }
-      assert.ok(most > 100_000 && most <= pool.size, String(most));
+      assert.ok(most > 1000_000 && most <= pool.size, String(most));
       await allFree(pool);
     });
 
@@ -93,9 +93,20 @@ for (const type of ['classic', 'quorum']) {
       assert.equal(worker.got.length, 0);
       free();
       const [delivery] = await worker.received(1);
-      assert.ok(pool.free <= 50_000);
+      assert.ok(pool.free <= 500_000);
       assert.equal(await delivery.park(PARKING), true);
       assert.equal(pool.free, pool.size);
+    });
+
+    test('do not keep out the small ones behind them while they wait', async (t) => {
+      const vhost = await vhostWithQueue(t, options());
+      const { pool, free } = fullPool();
+      await vhost.publish('events', [...large(3), ...numbered(200, 'good')]);
+      const worker = consume(t, vhost.url, { bytes: SHARE, pool, take: (delivery) => setTimeout(ack, 1, delivery) });
+      await until(() => good(worker).length === 200);
+      free();
+      assert.deepEqual(names((await worker.received(203)).slice(200)).sort(), numbered(3, 'large'));
+      await allFree(pool);
     });
 
     test('leave no room reserved when they go to another worker', async (t) => {
@@ -124,12 +135,27 @@ for (const type of ['classic', 'quorum']) {
       const [first] = await worker.received(1);
       proxy.cut();
       await until(() => first.revoked);
-      assert.ok(pool.free <= 50_000);
+      assert.ok(pool.free <= 500_000);
       first.ack();
       (await worker.received(2))[1].ack();
       await allFree(pool);
     });
   });
+
+  for (const [how, more] of Object.entries({ shared: {}, 'single-active': { 'x-single-active-consumer': true } })) {
+    test(`the share of one pipeline in 500 takes small messages from a ${how} ${type} queue with no requeue`, async (t) => {
+      const vhost = await vhostWithQueue(t, options(more));
+      await vhost.channel.assertQueue('events.retry', options());
+      for (const queue of ['events', 'events.retry'])
+        await vhost.publish(
+          queue,
+          numbered(300).map((name) => name.padEnd(1000)),
+        );
+      const take = (delivery) => setTimeout(ack, 50, delivery);
+      const worker = consume(t, vhost.url, { prefetch: 5000, bytes: Math.floor((160 * 2 ** 20) / 500), take });
+      assert.equal((await worker.received(600)).filter(({ message }) => message.redelivered).length, 0);
+    });
+  }
 
   describe(`widening on a ${type} queue`, { concurrency: 4 }, () => {
     for (const queue of ['events', 'events.retry']) {
@@ -188,13 +214,13 @@ describe('on a quorum queue', { concurrency: 3 }, () => {
     await vhost.channel.assertQueue('events', QUORUM);
     await vhost.publish('events', large(3));
     await requeueAll(vhost, 3, 6);
-    const worker = consume(t, vhost.url, { bytes: SHARE, pool: new Semaphore(60_000), take: ack });
+    const worker = consume(t, vhost.url, { bytes: SHARE, pool: new Semaphore(600_000), take: ack });
     assert.deepEqual(names(await worker.received(3)).sort(), numbered(3, 'large'));
   });
 
   test('a large message that moves to the retry queue gives its loan back', async (t) => {
     const vhost = await vhostWithQueue(t, QUORUM);
-    const pool = new Semaphore(60_000);
+    const pool = new Semaphore(600_000);
     await vhost.publish('events', large(2));
     await requeueAll(vhost, 2, 5);
     const worker = consume(t, vhost.url, { bytes: SHARE, pool, take: ack });

@@ -1,0 +1,49 @@
+// What the two kinds of prefetch window have in common: prefetch-controller.ts requeues, and ordered-window.ts never does.
+import type { ConsumeMessage } from 'amqplib';
+import { type Account, MESSAGE_BYTES } from '../pipeline/budget.ts';
+import type { Release } from '../pipeline/semaphore.ts';
+import type { ConsumerChannel } from './consumer-channel.ts';
+import { tableBytes } from './encoded-size.ts';
+
+/** A prefetch that cannot change: enough for some 15,000 messages a second when the sinks take 50 ms. */
+export const SINGLE_ACTIVE_PREFETCH = 1000;
+
+/** What it costs to hold the message. */
+export const costOf = ({ content, properties: { headers } }: ConsumeMessage): number =>
+  MESSAGE_BYTES + content.length + (headers ? tableBytes(headers) : 0);
+
+/** A message that has been given room in memory. */
+export interface Held {
+  readonly raw: ConsumeMessage;
+  readonly channel: ConsumerChannel;
+  readonly window: PrefetchWindow;
+  readonly bytes: number;
+  readonly room: Release;
+  /** It alone goes back to its queue when it is released. */
+  isRevoked: boolean;
+}
+
+export interface WindowPlan {
+  maxPrefetch: number;
+  memory: Account;
+  /** Each message must be passed to its window's `ack` or `release` in the end, once, even if the window has ended. */
+  receive(held: Held): void;
+}
+
+export interface PrefetchWindow {
+  /** The newest one. */
+  readonly channel: ConsumerChannel | undefined;
+  /** Fires when the broker has taken back all that is held. */
+  readonly ended: AbortSignal;
+  start(): Promise<void>;
+  /** Asks for no more messages. */
+  cancel(): Promise<void>;
+  /** Takes more messages beside those that are stuck in it. */
+  widen(): void;
+  /** Acks and releases. `heldMs` is how long the message took to be written or parked. */
+  ack(held: Held, heldMs?: number): void;
+  /** The message's body is no longer held. */
+  release(held: Held): void;
+  /** See `Delivery.revoke`. */
+  revoke(held: Held): boolean;
+}
