@@ -5,6 +5,7 @@ import { BSONRegExp } from 'mongodb';
 import { order, SHAPES, TABLES, transformFile } from '../orders.ts';
 import { inTurn, runParts } from '../parts.ts';
 import { body, type Role, type SinkSettings } from '../tally.ts';
+import { partitionsInOutage } from './partitions.ts';
 import { type Rig, startRig } from './rig.ts';
 import { type Goal, type Queues, startWorker } from './watch.ts';
 
@@ -94,6 +95,7 @@ const SCENARIOS: Record<string, Scenario> = {
   '12x3x8mb': large(12, 3, 8),
   '40x3x8mb': large(40, 3, 8),
   '100x3x2mb': large(100, 3, 2),
+  '128-partitions': partitionsInOutage,
 
   /** Each body is about 19 KB, and inflates to 3.7 MB. */
   async gzip(rig) {

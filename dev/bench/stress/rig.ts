@@ -20,8 +20,8 @@ export async function startRig() {
   const undo: (() => Promise<unknown>)[] = [];
   let sent = 0;
 
-  /** Classic queues, in a virtual host that lasts for one scenario. */
-  async function rabbitmq(queues: string[]) {
+  /** Classic queues or streams, in a virtual host that lasts for one scenario. */
+  async function rabbitmq(queues: string[], type: 'classic' | 'stream' = 'classic') {
     broker ??= await startBroker();
     const { api, ctl } = broker;
     await api('PUT', '/vhosts/stress', {});
@@ -30,7 +30,7 @@ export async function startRig() {
     const url = `${broker.url}/stress`;
     const connection = (await amqp.connect(url, { noDelay: true })).on('error', ignore);
     const channel = await connection.createConfirmChannel();
-    for (const queue of queues) await channel.assertQueue(queue, { arguments: { 'x-queue-type': 'classic' } });
+    for (const queue of queues) await channel.assertQueue(queue, { arguments: { 'x-queue-type': type } });
 
     async function parkedFrom(queue: string): Promise<number> {
       // Asking about a queue that is not there yet closes the channel.
