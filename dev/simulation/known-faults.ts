@@ -12,11 +12,6 @@ export const KNOWN_FAULTS = {
   /** A replay into an `exactly_once` table can double rows after a takeover, a lost reply or a config change. */
   replayDoublesRows: true,
   /**
-   * Two replays of a stream's parking queue at once can lose messages. The second takes some that the first has counted,
-   * so the first reads on into those that it replayed and a worker parked again, and deletes them as repeats.
-   */
-  overlappingReplaysDelete: true,
-  /**
    * A key's later messages are published while an earlier one waits to be parked. If its worker ends first, and the next
    * finds nothing wrong with it, it comes late without having been parked. The docs say that only of a replay.
    */

@@ -1,5 +1,4 @@
 // Puts the scenario on the timeline: the producers, the faults, and what the operator does.
-import { KNOWN_FAULTS } from '../known-faults.ts';
 import { loadKinds, SourceClients } from '../product.ts';
 import { PROJECT } from '../scenario/config.ts';
 import { pipelineIn } from '../scenario/expected.ts';
@@ -23,8 +22,7 @@ export function schedule(world: World, fleet: Fleet): number {
     moments.push([fault.at, () => begin(fault, world, fleet)], [fault.at + fault.ms, () => end(fault, world)]);
   }
   for (const deploy of deploys) moments.push([deploy.at, () => fleet.deploy(deploy.release)]);
-  const mayReplay = () => !(KNOWN_FAULTS.overlappingReplaysDelete && world.isRunning('replay'));
-  for (const at of replays) moments.push([at, () => mayReplay() && replay(world, fleet.release)]);
+  for (const at of replays) moments.push([at, () => replay(world, fleet.release)]);
   for (const [at, act] of moments) run.timeline.at(at, act);
   return Math.max(...moments.map(([at]) => at));
 }

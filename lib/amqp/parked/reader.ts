@@ -101,6 +101,11 @@ export class Reader {
     }
   }
 
+  /** How many messages it has yet to be given. */
+  async countRest(): Promise<number> {
+    return (await this.#clock.deadline(ANSWER_MS, () => this.#channel.checkQueue(this.#queue))).messageCount;
+  }
+
   /** Has a message of the latest batch acked. The ack waits for the batch's end, or it would draw another message. */
   finish(tag: number): void {
     this.#batches.at(-1)?.finished.push(tag);

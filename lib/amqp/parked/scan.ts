@@ -108,16 +108,17 @@ class Pass {
     this.#toParked = publisher(parkedQueue(queue), ' Fix this first: each try counts towards any delivery limit.');
   }
 
-  async run(total: number): Promise<void> {
+  async run(counted: number): Promise<void> {
+    let total = counted;
     const report = () => this.#scan.progress({ read: this.#read, total, taken: this.#taken });
     try {
       for (let size = FIRST_BATCH; this.#read < total; size = this.#sizeAfter(size)) {
         this.#batchAt = this.#clock.monotonic();
         this.#largest = 1;
         try {
-          await this.#reader.read(Math.min(size, total - this.#read), (raw) =>
-            this.#receive(beforeDeadLettering(raw, [retryQueue(this.#queue)])),
-          );
+          const most = Math.min(size, total - this.#read);
+          if (this.#read === 0 && this.#scan.action === 'replay') total = await this.#beginReplay(most, total);
+          else await this.#reader.read(most, (raw) => this.#receive(raw));
         } catch (error) {
           // Copies that are under way still get their acks.
           await Promise.all(this.#copies);
@@ -134,13 +135,26 @@ class Pass {
     }
   }
 
+  /**
+   * Another replay may have taken some since they were counted. This one would then read on into its own copies that workers
+   * have parked again, and take them for repeats. So it counts again, once it has the queue to itself and before it copies.
+   */
+  async #beginReplay(size: number, counted: number): Promise<number> {
+    const first: ConsumeMessage[] = [];
+    await this.#reader.read(size, (raw) => first.push(raw));
+    const total = Math.min(counted, size + (await this.#reader.countRest()));
+    for (const raw of first) this.#receive(raw);
+    return total;
+  }
+
   #sizeAfter(size: number): number {
     const most = this.#republishing || this.#scan.action === 'replay' ? LARGEST_COPIED_BATCH : LARGEST_BATCH;
     return Math.max(1, Math.min(size * GROWTH, most, Math.floor(BATCH_BYTES / this.#largest)));
   }
 
-  #receive(raw: ConsumeMessage): void {
+  #receive(delivered: ConsumeMessage): void {
     if (this.#failed.signal.aborted) return;
+    const raw = beforeDeadLettering(delivered, [retryQueue(this.#queue)]);
     this.#largest = Math.max(this.#largest, raw.content.length);
     const parked = readParked(raw, this.#queue);
     if (this.#isOwnCopy(raw, parked)) return;
@@ -170,8 +184,9 @@ class Pass {
   }
 
   /** A worker that dies just after parking a stream's message parks it again, and to replay both would write it twice. */
-  #isRepeat({ content }: ConsumeMessage, { message, sinks, storedIn }: ParkedMessage): boolean {
-    if (message.streamOffset === undefined) return false;
+  #isRepeat({ content }: ConsumeMessage, { message, sinks, storedIn, parkedAt = '' }: ParkedMessage): boolean {
+    // One that was parked during this pass may be the only copy left of one that it has replayed.
+    if (message.streamOffset === undefined || parkedAt > this.#startedAt) return false;
     const key = JSON.stringify([message.queue, message.streamOffset, crc32(content), sinks, storedIn]);
     return this.#replayedOffsets.size === this.#replayedOffsets.add(key).size;
   }
