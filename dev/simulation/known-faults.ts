@@ -16,6 +16,4 @@ export const KNOWN_FAULTS = {
    * finds nothing wrong with it, it comes late without having been parked. The docs say that only of a replay.
    */
   almostParkedComesLate: true,
-  /** Preparing an ordered queue starts a check that nothing awaits. If that cannot connect, the rejection is unhandled. */
-  orderedQueueLeavesRejection: true,
 };

@@ -1,7 +1,6 @@
 // One run: real workers in a simulated world, from a seed. It plays the scenario, waits until all is at rest, repairs
 // and replays if the scenario says so, and stops the workers.
 import { startChecks } from './checks/index.ts';
-import { KNOWN_FAULTS } from './known-faults.ts';
 import { Random } from './random.ts';
 import { type Failure, Run } from './run.ts';
 import { drawScenario } from './scenario/draw.ts';
@@ -41,7 +40,6 @@ export async function simulate(seed: number, print?: (line: string) => void): Pr
 
   function crashed(error: unknown): void {
     const stack = (error instanceof Error && error.stack) || String(error);
-    if (KNOWN_FAULTS.orderedQueueLeavesRejection && /at (async )?whyUnsafeToRead /.test(stack)) return;
     run.fail('a worker does not throw', stack);
   }
 

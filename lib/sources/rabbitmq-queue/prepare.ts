@@ -53,14 +53,14 @@ export async function prepare(
   );
   const ready = Promise.all(declared).then(() => toRetry.warm());
   await connection.clock.within(PATIENCE_MS, ready);
-  // A message that is moved to a retry queue that no worker will read would be stranded there.
-  const safe = whyUnsafeToRead(connection, topology.retryQueue(queue), managementOf(config, connection.clock)).then(
-    (why) => !why,
-  );
   if (config.ordered) {
     const sharing = args && args['x-queue-type'] !== 'quorum' ? 'ordered-classic' : 'ordered-quorum';
     return { sharing, mayMove: false, limit: undefined };
   }
+  // A message that is moved to a retry queue that no worker will read would be stranded there.
+  const safe = whyUnsafeToRead(connection, topology.retryQueue(queue), managementOf(config, connection.clock)).then(
+    (why) => !why,
+  );
   return {
     sharing: args ? (hasSingleActiveConsumer(args) ? 'single-active' : 'competing') : 'unknown',
     mayMove: (await connection.clock.within(PATIENCE_MS, safe)) === true,
