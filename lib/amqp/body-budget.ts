@@ -71,8 +71,9 @@ export class BodyBudget {
     const bytes = this.#roomFor(own);
     const waiting = bytes > this.#memory.share ? this.waiting.forLoan : this.waiting.forShare;
     waiting.add(tag);
-    const release = await this.#memory.take(bytes);
+    const release = await this.#memory.take(bytes, this.#channel.ended).catch(() => undefined);
     waiting.delete(tag);
+    if (!release) return;
     if (this.#channel.taking) this.#reservations.add({ bytes, release });
     else release();
     this.#channel.requeue(tag);

@@ -44,13 +44,15 @@ export class OrderedWindow implements PrefetchWindow {
   readonly #held = { count: 0, bytes: 0 };
   /** The channel whose messages are wanted. */
   #taking: ConsumerChannel | undefined;
-  #isCancelled = false;
+  readonly #cancelled = new AbortController();
+  readonly #unwanted: AbortSignal;
   #onEmpty: (() => void) | undefined;
 
   constructor(plan: OrderedPlan) {
     const { type, maxPrefetch, memory, among, over } = plan;
     this.#plan = plan;
     this.ended = over.signal;
+    this.#unwanted = AbortSignal.any([this.ended, this.#cancelled.signal]);
     const count = type === 'stream' ? maxPrefetch : Math.min(maxPrefetch, SINGLE_ACTIVE_PREFETCH);
     const limits = {
       count,
@@ -71,7 +73,7 @@ export class OrderedWindow implements PrefetchWindow {
   }
 
   async cancel(): Promise<void> {
-    this.#isCancelled = true;
+    this.#cancelled.abort();
     this.#taking = undefined;
     if (this.#plan.type === 'stream') this.channel?.end();
   }
@@ -123,28 +125,26 @@ export class OrderedWindow implements PrefetchWindow {
 
   async #open(bytes: number): Promise<void> {
     const { connection, queue, memory, over, consumerArguments, explain } = this.#plan;
-    const isUnwanted = () => this.#isCancelled || this.ended.aborted;
-    if (isUnwanted()) return;
-    let release = bytes > 0 ? await memory.take(bytes) : undefined;
+    let release = bytes > 0 ? await memory.take(bytes, this.#unwanted).catch(() => undefined) : undefined;
     let channel: ConsumerChannel | undefined;
     try {
-      if (isUnwanted()) return;
+      if (this.#unwanted.aborted) return;
       const opened = new ConsumerChannel(await connection.channel(), queue, connection.clock);
-      if (isUnwanted()) return opened.end();
+      if (this.#unwanted.aborted) return opened.end();
       this.channel = this.#taking = channel = opened;
       const reservations = new Reservations(opened, memory);
       if (release) reservations.add({ bytes, release });
       release = undefined;
       opened.ended.addEventListener('abort', () => {
         // A stream's held messages outlive their channel, so cancelling takes nothing back.
-        if (this.channel !== opened || (this.#isCancelled && this.#plan.type === 'stream')) return;
+        if (this.channel !== opened || (this.#cancelled.signal.aborted && this.#plan.type === 'stream')) return;
         over.abort(new BrokerError('channel_closed', opened.cause ?? 'Lost the connection to RabbitMQ.'));
       });
       const arrive = (raw: ConsumeMessage) => this.#arrive(raw, opened, reservations);
       const options = consumerArguments && { arguments: consumerArguments() };
       await unlessAborted(opened.ended, opened.consume(this.#sizer.size, arrive, options));
     } catch (error) {
-      if (!this.#isCancelled && this.channel === channel) over.abort(explain?.(error) ?? error);
+      if (!this.#cancelled.signal.aborted && this.channel === channel) over.abort(explain?.(error) ?? error);
     } finally {
       release?.();
     }

@@ -4,7 +4,7 @@ import { supervise } from '../../backoff.ts';
 import type { Release } from '../../pipeline/semaphore.ts';
 import type { Log } from '../../telemetry/log.ts';
 import { type Warn, warner } from '../../telemetry/warner.ts';
-import { ignore, unlessAborted } from '../../waiting.ts';
+import { ignore } from '../../waiting.ts';
 import { PrefetchSizer } from '../prefetch-sizer.ts';
 import type { Consumer, ConsumerState, DeliveryHandler } from '../source.ts';
 import { type Candidate, costOf, type Reserved, releaseMemory } from './choice.ts';
@@ -175,11 +175,8 @@ export class MongoConsumer implements Consumer, Subscriber {
   }
 
   /** Undefined if the consumer stops first. */
-  async #waitForMemory(candidate: Candidate): Promise<Release | undefined> {
-    const taken = this.#parts.handler.memory.take(costOf(candidate));
-    const release = await unlessAborted(this.#stopped.signal, taken);
-    if (!release) void taken.then((late) => late());
-    return release;
+  #waitForMemory(candidate: Candidate): Promise<Release | undefined> {
+    return this.#parts.handler.memory.take(costOf(candidate), this.#stopped.signal).catch(() => undefined);
   }
 
   async #claim(chosen: Reserved[]): Promise<void> {
