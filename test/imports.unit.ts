@@ -182,18 +182,10 @@ const STREAMS = 'lib/sources/rabbitmq-stream/';
 /** The stream's own code, its commands, `dev`'s reader, and the rigs that set one up. */
 const ABOUT_STREAMS = /^(lib\/sources\/rabbitmq-stream\/|cli\/stream\/|local\/(dev\/streams\.ts|demo\/)|dev\/)/;
 
-rule(
-  'no kind imports another',
-  ({ from, to }) =>
-    kindOf(from) &&
-    kindOf(to) &&
-    kindOf(from) !== kindOf(to) &&
-    !(from === `${STREAMS}consumer.ts` && to === 'lib/sources/rabbitmq-queue/prepare.ts'),
-  [
-    [`${STREAMS}check.ts`, "import '../rabbitmq-queue/check.ts';"],
-    ['lib/sinks/pubsub/config.ts', "import type { A } from '../bigquery/config.ts';"],
-  ],
-);
+rule('no kind imports another', ({ from, to }) => kindOf(from) && kindOf(to) && kindOf(from) !== kindOf(to), [
+  [`${STREAMS}check.ts`, "import '../rabbitmq-queue/check.ts';"],
+  ['lib/sinks/pubsub/config.ts', "import type { A } from '../bigquery/config.ts';"],
+]);
 
 rule(
   'only code that is about streams imports their kind',

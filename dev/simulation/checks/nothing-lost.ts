@@ -8,7 +8,7 @@ import type { Account } from './ledger.ts';
 
 const PROMISE = 'promise 1: nothing is lost';
 /** The events that count a message which a transform dropped, or which no sink wants. */
-const COUNTED = ['filtered', 'dropped', 'unwanted'];
+const COUNTED = ['dropped', 'unwanted'];
 
 export function checkNothingLost({ run, ledger, journals }: Evidence): void {
   /** The topics and tables that can no longer get a message from its source. */

@@ -50,9 +50,9 @@ export function checkOrder({ run, ledger }: Evidence): void {
   run.on('failed', (_target, [alone, ...others], how) => {
     if (alone && others.length === 0 && how === 'invalid') judgedBad.add(numberOf(alone));
   });
+  // A key's later messages go on while one is being parked, and another worker may yet find nothing wrong with that one.
   const mayBeLate = ({ plan, everParked }: Account) =>
-    everParked ||
-    (KNOWN_FAULTS.almostParkedComesLate && (judgedBad.has(plan.number) || isUnwanted(plan, run.scenario.release)));
+    everParked || judgedBad.has(plan.number) || isUnwanted(plan, run.scenario.release);
 
   run.on('stored', (target, arrivals) => {
     if (!ledger.sink(target)?.ordered) return;

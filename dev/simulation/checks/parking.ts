@@ -65,7 +65,9 @@ export function checkParking({ run, ledger }: Evidence): void {
     const isReplay = wasParked.size === wasParked.add(number).size;
     if (isUnwanted(plan, by.release) && (unwanted === 'park' || plan.keyLost || isReplay)) return;
     if (isBad(plan, by.release)) return;
-    if (transform === 'broken' && spend(`${by.name} ${name}`, number, PARKED_AT_ONCE, by.startedAt)) return;
+    // A replay that the transform fails on goes straight back.
+    if (transform === 'broken' && (isReplay || spend(`${by.name} ${name}`, number, PARKED_AT_ONCE, by.startedAt)))
+      return;
 
     const excused = sinks.some(({ target, kind }) => {
       const suspect = suspects.get(`${target} ${number}`);

@@ -1,5 +1,4 @@
 // Promise 3: a pipeline with work moves unless a fault is its own. Promise 7: one that does not move says why.
-import { KNOWN_FAULTS } from '../known-faults.ts';
 import type { PipelineState } from '../product.ts';
 import { pipelineIn } from '../scenario/expected.ts';
 import type { Fault, PipelinePlan } from '../scenario/types.ts';
@@ -22,8 +21,6 @@ type Cause = Fault['kind'] | 'a broken transform';
 
 /** A worker that is frozen, missing or cut off without knowing it cannot speak for the messages that it holds. */
 const MUTING: Cause[] = ['crash', 'sigterm', 'freeze', 'silence'];
-const NOT_YET_TOLD: Cause[] = KNOWN_FAULTS.failingPipelines ? ['alarm', 'slow-journal'] : [];
-const ONLY_LOGGED: Cause[] = KNOWN_FAULTS.parkingWaitIsOnlyLogged ? ['slow-parking', 'full-parking'] : [];
 
 const complaintsOf = ({ problems, warnings, sinks }: PipelineState): string[] => [
   ...problems,
@@ -89,12 +86,12 @@ export class Progress {
       if (pipeline.transform === 'broken') this.#brokenAt.set(name, run.now);
       const since = this.#movedAt.get(name) ?? 0;
       const causes = this.#causes(pipeline, run.now - patienceMs);
-      if (!oldest || this.#saysWhy(name, since, causes)) this.#explainedAt.set(name, run.now);
+      if (!oldest || this.#saysWhy(name, since)) this.#explainedAt.set(name, run.now);
       if (!oldest || run.now - since < patienceMs) continue;
 
       const stuck = `${name} has not moved since ${(since / 1000).toFixed(1)} s, and message ${oldest.plan.number} waits.`;
       if (causes.length === 0) run.fail(FLOWS, `${stuck} ${this.complaints().join(' ')}`);
-      if (causes.some((cause) => MUTING.includes(cause) || NOT_YET_TOLD.includes(cause))) continue;
+      if (causes.some((cause) => MUTING.includes(cause))) continue;
       if (run.now - (this.#explainedAt.get(name) ?? 0) > RESUME_MS)
         run.fail(
           SAYS_WHY,
@@ -107,12 +104,11 @@ export class Progress {
     return this.#evidence.fleet.alive.flatMap(({ worker }) => worker?.state().flatMap(complaintsOf) ?? []);
   }
 
-  #saysWhy(name: string, since: number, causes: readonly Cause[]): boolean {
-    const logIsEnough = causes.some((cause) => ONLY_LOGGED.includes(cause));
+  #saysWhy(name: string, since: number): boolean {
     return this.#evidence.fleet.alive.some(({ process, worker }) => {
       const warnedAt = this.#warnedAt.get(`${process.name} ${name}`) ?? Number.NEGATIVE_INFINITY;
       const state = worker?.state().find((each) => each.name === name);
-      return state && warnedAt >= since - LOG_PERIOD_MS && (logIsEnough || complaintsOf(state).length > 0);
+      return state && warnedAt >= since - LOG_PERIOD_MS && complaintsOf(state).length > 0;
     });
   }
 

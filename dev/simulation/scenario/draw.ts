@@ -1,5 +1,4 @@
 // Draws a whole scenario from a seed.
-import { KNOWN_FAULTS } from '../known-faults.ts';
 import type { Random } from '../random.ts';
 import { drawMixture } from './mixture.ts';
 import { drawBadDeploy, drawCrowd, drawLongWait, drawLostKeys, drawShakyOrder, drawSlowParking } from './themes.ts';
@@ -7,9 +6,7 @@ import type { Scenario } from './types.ts';
 
 /** By the seed's remainder and not by chance, so that the first few seeds, which `npm test` runs, have them all. */
 const COMMON_THEMES = [drawSlowParking, drawShakyOrder, drawLostKeys, drawSlowParking];
-const RARE_THEMES = KNOWN_FAULTS.failingPipelines
-  ? []
-  : [drawBadDeploy, drawCrowd, drawLongWait('alarm'), drawLongWait('slow-journal')];
+const RARE_THEMES = [drawBadDeploy, drawCrowd, drawLongWait('alarm'), drawLongWait('slow-journal')];
 
 export function drawScenario(seed: number, random: Random): Scenario {
   const draw = RARE_THEMES[(seed % 40) - 15] ?? COMMON_THEMES[(seed % 10) - 1] ?? drawMixture;
