@@ -1,7 +1,9 @@
 // The process that runs transforms. It is no thread, because V8 ends a whole process when a thread's array outgrows the
 // heap, and the worker must outlive whatever a transform does.
+import { once } from 'node:events';
 import { basename } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
+import { Worker } from 'node:worker_threads';
 import { loadFormat } from '../decode/index.ts';
 import { describe } from '../errors.ts';
 import { ignore } from '../waiting.ts';
@@ -23,10 +25,15 @@ const BATCH_MS = 100;
 const BATCH_BYTES = 2_000_000;
 const BATCH_OUTPUTS = 5000;
 
+// V8 limits only its heap, and Buffers lie outside it. A thread can watch them even while one call keeps this one busy.
+const WATCH = `setInterval(() => process.memoryUsage.rss() > ${process.argv[2]} && process.kill(process.pid, 'SIGKILL'), 10)`;
+const watching = once(new Worker(WATCH, { eval: true }), 'online');
+
 const loaded = new Map<number, Loaded>();
 
 async function load({ load: spec, key }: LoadRequest): Promise<LoadReply> {
   try {
+    await watching;
     loaded.set(key, { spec, format: await loadFormat(spec.decode), transform: await loadFunction(spec.file) });
     return { files: [...userFiles.values()] };
   } catch (error) {

@@ -1,11 +1,14 @@
 // One process that runs transforms, from the worker's side.
 import { type ChildProcess, fork } from 'node:child_process';
-import { extname } from 'node:path';
+import { basename, extname } from 'node:path';
 import type { Clock } from '../clock.ts';
 import { describe, FileError, UserError } from '../errors.ts';
+import type { Warn } from '../telemetry/warner.ts';
 import type { LoadReply, LoadRequest, RunReply, RunRequest, Spec } from './protocol.ts';
 
-export const HEAP_MIB = 160;
+const HEAP_MIB = 160;
+/** All of a process's memory, with its Buffers and Node itself. Two of these and a full worker fit 1 GiB. */
+const RSS_MIB = 240;
 const LOAD_MS = 15_000;
 /** The process keeps to a time limit itself. This is for a transform that blocks it in a way that it cannot stop. */
 const GRACE_MS = 10_000;
@@ -21,15 +24,19 @@ export interface Ended {
 }
 
 export class Runner {
+  /** It has a batch, as opposed to starting or loading a file. */
+  isRunning = false;
   readonly #child: ChildProcess;
   readonly #clock: Clock;
   readonly #files = new Map<number, string[]>();
+  /** The transforms that it has loaded, any of which may be what fills it. */
+  readonly #names = new Set<string>();
   #ended: Ended | undefined;
   #answer: ((reply: unknown) => void) | undefined;
 
-  constructor(env: NodeJS.ProcessEnv, clock: Clock) {
+  constructor(env: NodeJS.ProcessEnv, clock: Clock, warn: Warn | undefined) {
     this.#clock = clock;
-    this.#child = fork(MAIN, {
+    this.#child = fork(MAIN, [String(RSS_MIB * 2 ** 20)], {
       env: { ...env, ...SAME_EVERYWHERE },
       execArgv: [
         `--max-old-space-size=${HEAP_MIB}`,
@@ -42,13 +49,14 @@ export class Runner {
     });
     this.#child.on('message', (reply) => this.#answer?.(reply));
     this.#child.on('error', (error) => this.end(`could not be run (${describe(error)})`));
-    this.#child.on('exit', (code, signal) =>
-      this.end(
-        signal
-          ? `crashed (${signal}), as it does when it needs over ${HEAP_MIB} MiB`
-          : `ended its process (exit code ${code})`,
-      ),
-    );
+    this.#child.on('exit', (code, signal) => {
+      if (!signal) return this.end(`ended its process (exit code ${code})`);
+      const ended = `crashed (${signal}), as it does when it needs over ${HEAP_MIB} MiB of heap or ${RSS_MIB} MiB in all`;
+      const names = [...this.#names].sort().join(', ');
+      const fix = 'Look for a Map, an array or a cache that grows with each message, and limit its size';
+      if (this.isAlive && names) warn?.(names, `${names}: A transform's process ${ended}, and was replaced. ${fix}.`);
+      this.end(ended);
+    });
   }
 
   get isAlive(): boolean {
@@ -62,6 +70,7 @@ export class Runner {
     const reply = await this.#ask<LoadReply>({ load: spec, key }, LOAD_MS);
     if ('files' in reply && reply.error === undefined) {
       this.#files.set(key, reply.files);
+      this.#names.add(basename(spec.file));
       return reply.files;
     }
     // Node remembers a module that failed, so another try needs another process.
@@ -71,6 +80,7 @@ export class Runner {
   }
 
   run(request: RunRequest, { timeoutMs }: Spec): Promise<RunReply | Ended> {
+    this.isRunning = true;
     return this.#ask(request, timeoutMs + GRACE_MS);
   }
 
@@ -90,6 +100,7 @@ export class Runner {
       if (this.#child.connected) this.#child.send(request, () => {});
     });
     timer.cancel();
+    this.isRunning = false;
     return reply as Reply | Ended;
   }
 }

@@ -66,7 +66,7 @@ export class Worker {
     this.#config = config;
     this.#parts = parts;
     this.#sources = new SourceClients(kinds, clock);
-    this.#transforms = new Transforms(env, clock);
+    this.#transforms = new Transforms(env, clock, log);
     if (monitoringIsOff(env)) return;
     this.#monitoring = new Monitoring(config, { job: 'worker', id: randomUUID() }, env);
     const intervalMs = config.worker.metrics_interval_seconds * 1000;

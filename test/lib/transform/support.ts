@@ -11,12 +11,13 @@ export async function load(t, files, spec = {}, env = {}) {
   t.after(() => transforms.close());
   const file = join(folder, Object.keys(files)[0]);
   const transform = await transforms.load({ file, sinks: ['pubsub', 'bigquery'], timeoutMs: 20_000, ...spec });
-  async function runAll(messages) {
-    const results = [];
-    while (results.length < messages.length) results.push(...(await transform.run(messages.slice(results.length))));
-    return results;
-  }
-  return { transform, transforms, runAll, folder };
+  return { transform, transforms, runAll: (messages) => runAll(transform, messages), folder };
+}
+
+export async function runAll(transform, messages) {
+  const results = [];
+  while (results.length < messages.length) results.push(...(await transform.run(messages.slice(results.length))));
+  return results;
 }
 
 /** A transform whose line `n + 2` runs for a message with the routing key `n`. */
