@@ -23,15 +23,16 @@ async function setUp(t) {
   const warnings = [];
   const transforms = new Transforms(BARE_ENV, systemClock, { warn: (text) => warnings.push(text) });
   t.after(() => transforms.close());
+  const load = (file, timeoutMs) => transforms.load({ file: join(folder, file), sinks: [], timeoutMs });
   /** Each outcome is the id of the process that ran the message, or the reason to park it. */
   async function pipeline(file, timeoutMs = 20_000) {
-    const transform = await transforms.load({ file: join(folder, file), sinks: [], timeoutMs });
+    const transform = await load(file, timeoutMs);
     return async (keys, value = 0) => {
       const messages = keys.map((routingKey) => message(String(value), { routingKey }));
       return (await runAll(transform, messages)).map((result) => result.reason ?? Number(result[0].body));
     };
   }
-  return { pipeline, warnings };
+  return { load, pipeline, warnings };
 }
 
 for (const [name, count, bytes] of [
@@ -105,4 +106,16 @@ test('from the first loop on, a neighbour need not wait for a time limit', async
   const neighbour = await pipeline('other.js');
   for (const run of loopers) run(['loop']).catch(() => {});
   assert.ok(Number.isInteger((await neighbour(['good']))[0]));
+});
+
+test('a batch that gave way is not taken for a crash, so it is tried again whole', async (t) => {
+  const { load, pipeline } = await setUp(t);
+  const [first, second] = [await pipeline('shop.js', 3000), await load('shop.js', 600_000)];
+  const neighbour = await pipeline('other.js');
+  const [loop, good] = ['loop', 'good'].map((routingKey) => message('0', { routingKey }));
+  const looped = first(['loop']);
+  await systemClock.pause(1000);
+  const [results] = await Promise.all([second.run([loop, good]), neighbour(['good']), looped]);
+  assert.deepEqual(results, []);
+  assert.equal((await second.run([good, good])).length, 2);
 });
