@@ -43,6 +43,10 @@ function count(sink: 'pubsub' | 'bigquery', messages: Buffer[]): void {
   }
 }
 
+/** A request's first field names its write stream. */
+const isDown = (request: Buffer) =>
+  settings.bigqueryDown || (settings.downTable && fields(request, 1)[0]?.includes(`/tables/${settings.downTable}/`));
+
 const later = (answer: () => void, ms = settings.latencyMs) => (ms > 0 ? setTimeout(answer, ms) : answer());
 
 const protos = loadProtos('@google-cloud/bigquery-storage');
@@ -87,8 +91,8 @@ const methods: Parameters<typeof serveGrpc>[1] = {
     });
   },
 
-  GetWriteStream: (call) => () => {
-    if (settings.bigqueryDown) return call.end(UNAVAILABLE);
+  GetWriteStream: (call) => (request) => {
+    if (isDown(request)) return call.end(UNAVAILABLE);
     const columns = [...STANDARD_COLUMNS, ...(settings.columns ?? [])];
     call.reply(WriteStream.encode(WriteStream.fromObject({ tableSchema: { fields: columns } })).finish());
     call.end();
@@ -106,7 +110,7 @@ const methods: Parameters<typeof serveGrpc>[1] = {
     let freeAt = 0;
     let answered = Promise.resolve();
     return (request) => {
-      if (settings.bigqueryDown) return call.end(UNAVAILABLE);
+      if (isDown(request)) return call.end(UNAVAILABLE);
       freeAt = Math.max(freeAt, clock()) + (1000 * request.length) / (settings.connectionBytesPerSecond ?? Infinity);
       const rows = fields(fields(fields(request, 4)[0], 2)[0], 1);
       const queued = Math.max(0, freeAt - clock());

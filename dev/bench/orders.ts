@@ -36,7 +36,8 @@ function orderValue(number: number): object {
   };
 }
 
-export const transformFile = (name: 'redact' | 'route' | 'multiply') => here(`transforms/${name}.ts`);
+export const transformFile = (name: 'redact' | 'route' | 'multiply' | 'pass' | 'faulty') =>
+  here(`transforms/${name}.ts`);
 
 export const TABLES = Array.from({ length: SHOPS }, (_, n) => ({ dataset: 'bench', table: shopOf(n) }));
 

@@ -3,6 +3,8 @@
 export interface SinkSettings {
   latencyMs: number;
   bigqueryDown?: boolean;
+  /** Only the table of this name is down. */
+  downTable?: string;
   /** Each AppendRows connection takes this many bytes a second, and queues the rest. */
   connectionBytesPerSecond?: number;
   /** Bodies begin with their number and the time at which they were published. Note both. */

@@ -1,28 +1,18 @@
 // `npm run bench:stress -- [--runs N] [--worker PATH]... [SCENARIO...]`: input that could stall or exhaust a worker.
 // A message is delivered once both sinks have it. Memory is peak RSS, which needs Linux. Time includes the start.
-import { gzipSync } from 'node:zlib';
 import { BSONRegExp } from 'mongodb';
 import { order, SHAPES, TABLES, transformFile } from '../orders.ts';
 import { inTurn, runParts } from '../parts.ts';
 import { body, type Role, type SinkSettings } from '../tally.ts';
+import { BROKEN_TRANSFORMS } from './broken-transforms.ts';
+import { COMPRESSED } from './compressed.ts';
+import { OUTAGES } from './outages.ts';
 import { partitionsInOutage } from './partitions.ts';
 import { type Rig, startRig } from './rig.ts';
-import { type Goal, type Queues, startWorker } from './watch.ts';
+import { GZIP, gzipped, many, names, outcome, readings, type Scenario, SMALL, shaped } from './scenario.ts';
+import { startWorker } from './watch.ts';
 
-type Scenario = (rig: Rig) => Promise<string>;
-
-const SMALL = body(0, 200);
 const TEXT = { payload: SMALL.toString() };
-const GZIP = { contentEncoding: 'gzip' };
-const many = (count: number, role: Role = 'good') => Array<Role>(count).fill(role);
-const names = (count: number) => Array.from({ length: count }, (_, n) => `q${n}`);
-const gzipped = (value: unknown) => gzipSync(JSON.stringify({ value }));
-const readings = (count: number) => Array.from({ length: count }, (_, n) => ({ t: n % 60, v: (n % 7) + 0.5 }));
-
-async function outcome(worker: ReturnType<typeof startWorker>, goal: Goal): Promise<string> {
-  const { line, latency, done, log } = await (await worker).until(goal);
-  return [line, goal.trickle && `neighbour's median: ${latency}`, !done && log].filter(Boolean).join('  ');
-}
 
 const large =
   (pipelines: number, each: number, megabytes: number): Scenario =>
@@ -31,11 +21,6 @@ const large =
     for (const queue of names(pipelines)) await queues.send(queue, many(each), body(0, megabytes * 1e6));
     return outcome(startWorker(rig, queues, { latencyMs: 1000 }), { good: pipelines * each, seconds: 120 });
   };
-
-const shaped = (queues: Queues, shape: object): Queues => ({
-  ...queues,
-  sources: queues.sources.map((source) => ({ ...source, ...shape })),
-});
 
 /** Each small message becomes many outputs of this size. The figures count outputs. */
 const multiplied =
@@ -185,6 +170,10 @@ const SCENARIOS: Record<string, Scenario> = {
 
   'mongodb-20-queues': manyQueues(20),
   'mongodb-150-queues': manyQueues(150),
+
+  ...BROKEN_TRANSFORMS,
+  ...OUTAGES,
+  ...COMPRESSED,
 };
 
 const parts = Object.entries(SCENARIOS).map(([name, scenario]) => {

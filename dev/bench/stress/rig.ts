@@ -41,11 +41,18 @@ export async function startRig() {
     }
 
     return {
-      sources: queues.map((queue) => ({ rabbitmq: { url, queue } })),
+      url,
+      sources: queues.map((queue) => ({
+        rabbitmq: type === 'stream' ? { url, stream: queue, start: 'first' } : { url, queue },
+      })),
       parked: async () => (await Promise.all(queues.map(parkedFrom))).reduce((a, b) => a + b),
       async send(queue: string, roles: Role[], content: Buffer, options?: Options.Publish): Promise<void> {
         for (const role of roles) {
-          const properties = { persistent: true, headers: { label: label(role, sent++) }, ...options };
+          const properties = {
+            persistent: true,
+            ...options,
+            headers: { ...options?.headers, label: label(role, sent++) },
+          };
           if (!channel.sendToQueue(queue, content, properties)) await once(channel, 'drain');
         }
         await channel.waitForConfirms();

@@ -1,0 +1,3 @@
+import type { Transform } from '../../../lib/index.ts';
+
+export default ((message) => ({ value: message.value })) satisfies Transform;
