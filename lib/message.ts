@@ -32,6 +32,8 @@ export interface Message {
   readonly isDelete?: boolean | undefined;
   /** Its offset, if `queue` is a stream. */
   readonly streamOffset?: number | undefined;
+  /** The body's CRC-32, if the source has had to work it out. */
+  readonly bodyChecksum?: number | undefined;
   /** A transform's choice, in place of a topic's `ordering_key`. */
   readonly orderingKey?: string | undefined;
   /** Set by the pipeline, unless it is JSON. */

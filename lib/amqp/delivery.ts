@@ -6,7 +6,7 @@ import { type Needs, needsOf, type Recipients, type SinkName } from '../sources/
 import type { Delivery, Parking } from '../sources/source.ts';
 import type { CopyPublisher } from './copy-publisher.ts';
 import { readCopy, writeCopy } from './stored-format.ts';
-import { type Original, toMessage } from './to-message.ts';
+import { type Original, type StreamPlace, toMessage } from './to-message.ts';
 import type { Held } from './window.ts';
 
 /** What all the deliveries from one queue have in common. */
@@ -34,14 +34,14 @@ export class RabbitDelivery implements Delivery {
   #state: 'open' | 'parking' | 'released' = 'open';
   #parking: AbortController | undefined;
 
-  /** Only a stream's message has an offset. */
-  constructor(held: Held, { queue, copies, sinks: all, parked }: DeliveryContext, offset?: number) {
+  constructor(held: Held, { queue, copies, sinks: all, parked }: DeliveryContext, stream?: StreamPlace) {
     const { raw, channel } = held;
     const now = channel.clock.now();
-    const deliveryId =
-      offset === undefined ? queueDeliveryId(channel.id, raw.fields.deliveryTag) : streamDeliveryId(queue, offset);
+    const deliveryId = stream
+      ? streamDeliveryId(queue, stream.offset)
+      : queueDeliveryId(channel.id, raw.fields.deliveryTag);
     this.#original = raw;
-    if (offset !== undefined) this.#original.stream = { name: queue, offset };
+    if (stream) this.#original.stream = stream;
     try {
       if (copies) this.#original = readCopy(raw);
       this.message = toMessage(this.#original, queue, now, deliveryId);

@@ -60,7 +60,7 @@ export class OrderedWindow implements PrefetchWindow {
         return memory.share / Math.max(1, among?.() ?? 1);
       },
     };
-    this.#sizer = new PrefetchSizer(limits);
+    this.#sizer = new PrefetchSizer(limits, type === 'stream');
     // Reopening hands a queue to a standby, so a queue's window does not start small.
     if (type !== 'stream') this.#sizer.size = type === 'quorum' ? count : fitting(limits);
     // Every message that waits to be parked listens.

@@ -7,6 +7,12 @@ import { headersToJson, producerUserId } from './headers.ts';
 import { producerRoute } from './station-route.ts';
 import { isBinary, stringBytes, stringToText } from './strings.ts';
 
+export interface StreamPlace {
+  name: string;
+  offset: number;
+  bodyChecksum?: number;
+}
+
 /** A message as its producer sent it: what amqplib delivers, or what a stored copy is read back into. */
 export interface Original {
   content: Buffer;
@@ -18,7 +24,7 @@ export interface Original {
   sinks?: string[] | undefined;
   storedIn?: string[] | undefined;
   wasParked?: boolean | undefined;
-  stream?: { name: string; offset: number } | undefined;
+  stream?: StreamPlace | undefined;
   /** Stands in for `properties.headers` when the copy kept them as JSON. */
   jsonHeaders?: Record<string, Json> | undefined;
 }
@@ -51,6 +57,7 @@ export function toMessage(original: Original, source: string, receivedAt = 0, de
     publishedAt: properties.timestamp ? timestampMs(properties.timestamp) : undefined,
     receivedAt,
     streamOffset: stream?.offset,
+    bodyChecksum: stream?.bodyChecksum,
   };
 }
 

@@ -21,12 +21,10 @@ export interface DecoderParts {
   failed(journey: Journey, why: Refused): void;
 }
 
-const hasWork = ({ message, sinks }: Output) => sinks.some((sink) => sink.laneOf || sink.needsValue?.(message));
-
 export class Decoder {
   readonly #parts: DecoderParts;
+  /** The first is being worked on. */
   readonly #waiting: Journey[] = [];
-  #running = false;
   /** The last wait for room was in vain, so there is none until a value fits again. */
   #congested = false;
   #closed = false;
@@ -36,65 +34,96 @@ export class Decoder {
   }
 
   add(journey: Journey): void {
-    this.#waiting.push(journey);
-    if (!this.#running) void this.#run();
+    if (this.#waiting.push(journey) === 1) this.#run(0);
   }
 
   close(): void {
     this.#closed = true;
   }
 
-  async #run(): Promise<void> {
-    const { slice, decoded, failed } = this.#parts;
-    this.#running = true;
-    for (let journey = this.#waiting.shift(); journey; journey = this.#waiting.shift()) {
+  /** Goes on from this output of the oldest message. It is not async, since most messages never wait. */
+  #run(from: number): void {
+    const { decoded, failed } = this.#parts;
+    for (let journey = this.#waiting[0]; journey && !this.#closed; journey = this.#waiting[0]) {
+      let fault: Refused | undefined;
       try {
-        for (const output of journey.outputs) {
-          if (!hasWork(output)) continue;
-          while (slice.spent) await slice.spent;
-          if (this.#closed) return;
-          const bytesNeeded = slice.run(() => this.#prepare(output));
-          // A later output would wait for room that the earlier ones hold.
-          if (bytesNeeded > 0 && output === journey.outputs[0]) await this.#prepareWithRoom(output, bytesNeeded);
-        }
+        if (this.#prepareOrWait(journey.outputs, from)) return;
       } catch (error) {
-        failed(journey, internalError(error));
+        fault = internalError(error);
+      }
+      if (fault) failed(journey, fault);
+      else decoded(journey);
+      this.#waiting.shift();
+      from = 0;
+    }
+  }
+
+  /** Returns whether it has to wait, in which case it calls `run` afterwards. */
+  #prepareOrWait(outputs: readonly Output[], from: number): boolean {
+    const { slice } = this.#parts;
+    for (let place = from; place < outputs.length; place++) {
+      const output = outputs[place] as Output;
+      if (!needsDecoding(output)) {
+        findLanes(output);
         continue;
       }
-      decoded(journey);
+      const wait =
+        slice.spent ??
+        this.#roomFor(
+          slice.run(() => this.#decode(output)),
+          output,
+          place,
+        );
+      if (!wait) continue;
+      void wait.then(() => this.#run(place));
+      return true;
     }
-    this.#running = false;
+    return false;
   }
 
   /**
    * Returns the bytes that the value found no room for, if any. Its size is known only once it exists. Keeping it while it
    * waits for room would let every pipeline hold one outside the budget, so it is dropped.
    */
-  #prepare(output: Output): number {
+  #decode(output: Output): number {
     const { message, sinks } = output;
+    const decoded = decode(message);
     const isRead = sinks.some((sink) => sink.needsValue?.(message));
-    const decoded = isRead || sinks.some((sink) => sink.laneNeedsValue?.(message)) ? decode(message) : undefined;
-    if (decoded) message.decoded = decoded;
-    if (sinks.some((sink) => sink.laneOf)) output.lanes = sinks.map((sink) => sink.laneOf?.(output));
-    if (!decoded) return 0;
+    message.decoded = decoded;
+    findLanes(output);
     if (isRead) {
       output.textBytes = decoded.textBytes;
-      output.releaseValue = this.#parts.memory.tryTake(decoded.memoryBytes);
+      output.releaseValue ??= this.#parts.memory.tryTake(decoded.memoryBytes);
     }
     if (output.releaseValue) this.#congested = false;
     else message.decoded = undefined;
     return isRead && !output.releaseValue ? decoded.memoryBytes : 0;
   }
 
-  /** Waiting spares the messages behind it a second decoding. It never waits for a loan, which depends on other pipelines. */
-  async #prepareWithRoom(output: Output, bytes: number): Promise<void> {
-    const { memory, slice, clock } = this.#parts;
-    if (this.#congested || bytes > memory.share) return;
-    const room = await clock.deadline(PATIENCE_MS, (expired) => memory.take(bytes, expired)).catch(() => undefined);
-    this.#congested = !room;
-    if (!room) return;
-    output.releaseValue = room;
-    while (slice.spent) await slice.spent;
-    output.message.decoded = slice.run(() => decode(output.message));
+  /**
+   * Waiting spares the messages behind it a second decoding. It never waits for a loan, which depends on other pipelines,
+   * nor for room that the message's own earlier outputs hold.
+   */
+  #roomFor(bytes: number, output: Output, place: number): Promise<void> | undefined {
+    const { memory, clock } = this.#parts;
+    if (bytes === 0 || bytes > memory.share || place > 0 || this.#congested) return undefined;
+    return clock
+      .deadline(PATIENCE_MS, (expired) => memory.take(bytes, expired))
+      .then(
+        (room) => {
+          output.releaseValue = room;
+        },
+        () => {
+          this.#congested = true;
+        },
+      );
   }
+}
+
+function needsDecoding({ message, sinks }: Output): boolean {
+  return sinks.some((sink) => sink.needsValue?.(message) || sink.laneNeedsValue?.(message));
+}
+
+function findLanes(output: Output): void {
+  if (output.sinks.some((sink) => sink.laneOf)) output.lanes = output.sinks.map((sink) => sink.laneOf?.(output));
 }

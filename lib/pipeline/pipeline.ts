@@ -135,7 +135,8 @@ export class Pipeline {
 
   #write({ outputs }: Journey): void {
     for (const output of outputs) {
-      for (const [index, sink] of output.sinks.entries()) this.#writers.get(sink)?.add(output, output.lanes?.[index]);
+      let index = 0;
+      for (const sink of output.sinks) this.#writers.get(sink)?.add(output, output.lanes?.[index++]);
     }
   }
 

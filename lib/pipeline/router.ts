@@ -70,12 +70,8 @@ export class Router {
       if (!this.#hasTransform) return this.#unwantedBy(journey.message);
       needing = wanting;
     }
-    const sent: Output[] = [];
-    for (const [place, { message }] of outputs.entries()) {
-      const sinks = needing[place];
-      if (sinks?.length) sent.push(new Output(journey, message, place, sinks));
-    }
-    journey.outputs = sent;
+    const all = outputs.map(({ message }, place) => new Output(journey, message, place, needing[place] ?? []));
+    journey.outputs = needing.every((sinks) => sinks.length > 0) ? all : all.filter(({ sinks }) => sinks.length > 0);
     return { strays };
   }
 

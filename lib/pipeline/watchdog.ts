@@ -170,7 +170,7 @@ export class Watchdog {
 
   #explain({ stage, bytes, forLoan }: Wait): string {
     const what = `Waiting for memory for ${NEEDED_FOR[stage]} (${Math.ceil(bytes / 1000)} KB).`;
-    if (forLoan && this.#parts.ledger.rest) return `${what} The pipeline borrows none until it can write again.`;
+    if (this.#parts.ledger.rest) return `${what} The pipeline borrows none until it can write again.`;
     const why = forLoan
       ? "Other large messages fill the worker's pool"
       : "The messages in hand fill the pipeline's share";

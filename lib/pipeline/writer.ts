@@ -129,7 +129,7 @@ export class Writer {
       const blocker = batch[0] && sink.blocker?.(batch[0]);
       // A lane that waits for something else holds no slot, and is not the probe.
       if (blocker) void blocker.then(() => this.#comeBack(queue, batch));
-      else if (batch.some((output) => isLost(queue, output))) this.#comeBack(queue, batch);
+      else if (isLost(queue, batch[0])) this.#comeBack(queue, batch);
       else void this.#write(queue, batch);
     }
   }
@@ -153,7 +153,7 @@ export class Writer {
     this.#inFlight++;
     const release = memory.tryTake(bytes) ?? (await this.#roomFor(bytes));
     const write = this.#blame.begin();
-    const mayGo = release && !batch.some((output) => isLost(queue, output));
+    const mayGo = release && !isLost(queue, batch[0]);
     const outcome = mayGo ? await this.#attempt(batch, queue.lane) : undefined;
     release?.();
     this.#inFlight--;
@@ -254,5 +254,5 @@ export class Writer {
 }
 
 /** A lane's revoked messages will come again in their order. Others are still written, unless their memory is needed. */
-const isLost = (queue: LaneQueue, { journey }: Output) =>
-  journey.isRecalled || (queue.isOrdered && journey.delivery.revoked === true);
+const isLost = (queue: LaneQueue, output: Output | undefined) =>
+  output !== undefined && (output.journey.isRecalled || (queue.isOrdered && output.journey.delivery.revoked === true));

@@ -19,8 +19,13 @@ export const uniqueId = (): string => `${PROCESS_ID}.${(issued++).toString(36)}`
 
 export const queueDeliveryId = (channel: string, tag: number): string => `${channel}:${tag}`;
 
-export const streamDeliveryId = (partition: string, offset: number): string =>
-  `${crc32(partition).toString(36)}${OFFSET_MARK}${offset}`;
+/** Messages come in runs from one partition. */
+let last = { partition: '', prefix: `0${OFFSET_MARK}` };
+
+export function streamDeliveryId(partition: string, offset: number): string {
+  if (partition !== last.partition) last = { partition, prefix: crc32(partition).toString(36) + OFFSET_MARK };
+  return last.prefix + offset;
+}
 
 export const copyDeliveryId = (first: string | undefined, own: string): string => (first ? `${first}/${own}` : own);
 

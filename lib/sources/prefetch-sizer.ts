@@ -23,6 +23,7 @@ export const fitting = ({ count, bytes }: Limits): number =>
 export class PrefetchSizer {
   size: number;
   readonly #limits: Limits;
+  readonly #isAlone: boolean;
   #settled = 0;
   #settledMs = 0;
   /** The least time that messages have taken, which no smaller window would shorten. */
@@ -31,8 +32,10 @@ export class PrefetchSizer {
   #largest = 0;
   #overflows = 0;
 
-  constructor(limits: Limits) {
+  /** With `isAlone`, no other worker could take the messages, and none is requeued, so only memory bounds the window. */
+  constructor(limits: Limits, isAlone = false) {
     this.#limits = limits;
+    this.#isAlone = isAlone;
     // Small whatever the cap. Each time a worker dies, all that it was sent comes one delivery nearer to a quorum queue's
     // limit, so it must be able to move its whole first window to the retry queue in a moment.
     this.size = Math.min(fitting(limits), FIRST_SIZE);
@@ -73,7 +76,10 @@ export class PrefetchSizer {
     const byTime = Math.max(FIRST_SIZE, (this.size * Math.max(HOLD_MS, 2 * this.#fastestMs)) / ms);
     const each = Math.max(MESSAGE_BYTES, this.#largest, held.bytes / held.count);
     // Half the budget, so that messages can grow.
-    const wanted = Math.min(this.size * GROWTH, byTime, this.#limits.bytes / 2 / each);
+    const wanted = Math.min(
+      this.#isAlone ? Infinity : Math.min(this.size * GROWTH, byTime),
+      this.#limits.bytes / 2 / each,
+    );
     // The new window opens while the old one is still held.
     const room = Math.min(this.#limits.count - held.count, (this.#limits.bytes - held.bytes) / each);
     const next = Math.max(1, Math.floor(Math.min(wanted, room)));

@@ -22,8 +22,10 @@ export function toMicroseconds(ms: number): number | bigint | undefined {
  * A stream that is recreated repeats its offsets, so a checksum tells its rows from the old ones. It is of what this sink
  * is given, since one of the original would betray what a transform removed.
  */
-export function deliveryIdColumn({ deliveryId, streamOffset, id, publishedAt, body }: Message): string {
-  return streamOffset === undefined ? deliveryId : `${deliveryId}.${crc32(`${id} ${publishedAt}`, crc32(body))}`;
+export function deliveryIdColumn({ deliveryId, streamOffset, id, publishedAt, body, bodyChecksum }: Message): string {
+  return streamOffset === undefined
+    ? deliveryId
+    : `${deliveryId}.${crc32(`${id} ${publishedAt}`, bodyChecksum ?? crc32(body))}`;
 }
 
 /**

@@ -21,8 +21,9 @@ const RANGE_SILENCE_MS = 15_000;
 
 export const offsetOf = ({ properties }: ConsumeMessage): number => Number(properties.headers?.['x-stream-offset']);
 
-export function digestOf({ content, properties: { messageId, timestamp } }: ConsumeMessage): number {
-  return messageId || timestamp ? crc32(`${messageId} ${timestamp}`, crc32(content)) : crc32(content);
+export function digestOf(raw: ConsumeMessage, bodyChecksum = crc32(raw.content)): number {
+  const { messageId, timestamp } = raw.properties;
+  return messageId || timestamp ? crc32(`${messageId} ${timestamp}`, bodyChecksum) : bodyChecksum;
 }
 
 function toArgument(from: Start) {

@@ -1,10 +1,12 @@
 // Reads one partition in order, from an offset on, for the sinks that are at about that place.
 //
 // An ack only lets the broker send another message. What counts is how far the reader has come with nothing unsettled.
+import { crc32 } from 'node:zlib';
 import type { SharedConnection } from '../../amqp/connection.ts';
 import type { CopyPublisher } from '../../amqp/copy-publisher.ts';
 import { type DeliveryContext, RabbitDelivery } from '../../amqp/delivery.ts';
 import { OrderedWindow } from '../../amqp/ordered-window.ts';
+import type { StreamPlace } from '../../amqp/to-message.ts';
 import type { Held } from '../../amqp/window.ts';
 import type { Offset, PartitionRef, Position } from '../checkpoint.ts';
 import type { DeliveryHandler } from '../source.ts';
@@ -86,8 +88,9 @@ export class Reader {
     const { handler, gap, partition, starts } = this.#parts;
     const [before, offset] = [this.#read, offsetOf(held.raw)];
     if (offset > before.next) gap(before.next, offset);
-    this.#read = { next: offset + 1, digest: digestOf(held.raw) };
-    const delivery = new StreamDelivery(held, this.#context, { partition, offset: this.#read }, starts);
+    const place = { name: partition.name, offset, bodyChecksum: crc32(held.raw.content) };
+    this.#read = { next: offset + 1, digest: digestOf(held.raw, place.bodyChecksum) };
+    const delivery = new StreamDelivery(held, this.#context, place, { partition, offset: this.#read }, starts);
     this.#held.add(before);
     delivery.onRelease = () => {
       this.#held.delete(before);
@@ -101,8 +104,14 @@ class StreamDelivery extends RabbitDelivery {
   readonly position: Position;
   readonly #starts: ReaderParts['starts'];
 
-  constructor(held: Held, context: DeliveryContext, position: Position, starts: ReaderParts['starts']) {
-    super(held, context, position.offset.next - 1);
+  constructor(
+    held: Held,
+    context: DeliveryContext,
+    place: StreamPlace,
+    position: Position,
+    starts: ReaderParts['starts'],
+  ) {
+    super(held, context, place);
     this.position = position;
     this.#starts = starts;
   }
