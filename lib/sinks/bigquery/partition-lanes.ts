@@ -1,7 +1,7 @@
 // A table with `exactly_once`. Each partition is a lane, which is written to a committed stream of its own.
 import type { Clock } from '../../clock.ts';
 import { IN_LANES } from '../../google/batching.ts';
-import type { PartitionRef } from '../../sources/checkpoint.ts';
+import type { PartitionRef, Position } from '../../sources/checkpoint.ts';
 import type { Retry, Sink } from '../sink.ts';
 import { ExactlyOnce, type WriteStreams } from './exactly-once.ts';
 
@@ -26,7 +26,8 @@ export function exactlyOnce(table: Sink, streams: WriteStreams, clock: Clock): S
     blocker: ({ position }) => position && partitions.get(position.partition)?.blocker(position.offset),
     async write(batch, lane) {
       if (typeof lane !== 'object') return table.write(batch);
-      const rows = batch.flatMap(({ message, position }) => (position ? { message, mark: position.offset } : []));
+      // A partition is the lane only of outputs that have a position in it.
+      const rows = batch.map(({ message, position }) => ({ message, mark: (position as Position).offset }));
       return (await partitions.get(lane)?.write(rows)) ?? TAKEN_OVER;
     },
     close: async () => void (await Promise.all([table.close(), streams.close()])),
