@@ -43,7 +43,7 @@ const worker = z.strictObject({
     .min(1)
     .default(160)
     .describe(
-      'The MiB of message bodies that a worker holds, shared equally among its pipelines. The rest of its budget follows from it.',
+      'The MiB of messages that a worker holds, at 2 KB each besides their bodies. It is shared equally among its pipelines. The rest of its budget follows from it.',
     ),
   sink_timeout_seconds: seconds.positive().default(30).describe('The deadline of one attempt to write to a sink.'),
   transform_timeout_seconds: seconds.positive().default(2).describe('How long a transform may take over one message.'),

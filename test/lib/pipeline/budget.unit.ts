@@ -104,3 +104,23 @@ test('after a long step a pipeline rests, but only if it has a neighbour, which 
     assert.equal(heavy.spent, undefined);
   }
 });
+
+test('a wait that is given up leaves the line, and lets its account borrow again', async () => {
+  const pool = new Semaphore(100);
+  const [a, b] = [new Account(10, pool), new Account(10, pool)];
+  const release = a.tryTake(80);
+  const giveUp = new AbortController();
+  const waiting = b.take(80, giveUp.signal);
+  await setImmediate();
+  giveUp.abort(new Error('gone'));
+  await assert.rejects(waiting, /gone/);
+  release();
+  assert.ok(b.tryTake(100));
+});
+
+test("small things that fill their half of a worker's pool do not keep out a large one", () => {
+  const budget = new Budget(160 * MIB, 100);
+  const [small, large] = [1, 2].map(() => budget.ledger(new ManualClock()).account('bodies'));
+  while (small.tryTake(MIB));
+  assert.ok(large.tryTake(40 * MIB));
+});

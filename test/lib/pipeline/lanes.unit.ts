@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { IN_LANES } from '../../../lib/google/batching.ts';
+import { Budget } from '../../../lib/pipeline/budget.ts';
 import { ACCEPTED, DOWN, rig } from './rig.ts';
 
 const REFUSED = { ...DOWN, suspicion: { odds: 'likely', reason: 'invalid_message', detail: '' } };
@@ -34,7 +35,9 @@ function setUp({ batching, sink, ...parts } = {}) {
 /** Makes so many outputs of each message. */
 const splitting = (count) => ({
   run: async (messages) =>
-    messages.map(({ body }) => Array.from({ length: count }, (_, place) => ({ body: `${body}.${place}` }))),
+    messages.map(({ body }) =>
+      Array.from({ length: count }, (_, place) => ({ body: Buffer.from(`${body}.${place}`) })),
+    ),
 });
 
 test('a lane has one batch under way, and outputs with no lane have many', async () => {
@@ -171,3 +174,31 @@ test("if one output's lane cannot be found, none of the message is written", asy
   await run(50);
   assert.deepEqual([stored, source.parked[0].reason], [['a2.0', 'a2.1'], 'internal_error']);
 });
+
+test("a lane's revoked batch neither waits for memory, nor is written once it has waited", async () => {
+  const { pipeline, pubsub, deliver, pass, under } = setUp({ budget: new Budget(2 ** 20, 1) });
+  // Each needs a loan, and a writer has one at a time.
+  const send = (lane, revoked) => deliver(lane.padEnd(200_000, '.'), { revoked, park: async () => false });
+  const [, waiting] = [send('a'), send('b'), send('c', true)];
+  await pass(10);
+  assert.deepEqual([under().length, pipeline.state().held], [1, 2]);
+  waiting.revoked = true;
+  await pubsub.writes[0].answer(ACCEPTED);
+  assert.deepEqual([under(), pipeline.state().held], [[], 0]);
+});
+
+for (const [what, mib, transform] of [
+  ['a value that is larger than the share', 70, undefined],
+  ['outputs whose values do not fit together', 40, splitting(3)],
+]) {
+  test(`${what} cause no wait, and only what fits is kept`, async () => {
+    const decode = () => ({ body: { value: null }, textBytes: 0, memoryBytes: mib * 2 ** 20 });
+    const { pubsub, send, pass } = setUp({ decode, transform, sink: { needsValue: () => true } });
+    send(transform ? 'a1' : 'a1 a2 a3');
+    await pass(10);
+    assert.deepEqual(
+      pubsub.writes[0].messages.map(({ decoded }) => Boolean(decoded)),
+      [true, false, false],
+    );
+  });
+}

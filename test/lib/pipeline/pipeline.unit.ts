@@ -231,3 +231,13 @@ test("an error's message stays out of the log, even where it reads like a stack"
   assert.match(entries[0].stack, /at .*pipeline\.unit\.ts/);
   assert.doesNotMatch(JSON.stringify(entries), /secret/);
 });
+
+test('a replay whose table is gone is not sent again to the topic that has it', async () => {
+  const { pubsub, source, deliver, pass } = rig({ wants: { bigquery: () => false } });
+  deliver('a', { replay: { sinks: ['old'] }, needs: (sink) => sink === 'bigquery' });
+  await pass(10);
+  assert.deepEqual(
+    [pubsub.writes, source.parked.map(({ reason, sinks }) => [reason, sinks])],
+    [[], [['unwanted', ['old']]]],
+  );
+});

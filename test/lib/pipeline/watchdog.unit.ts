@@ -103,6 +103,7 @@ test('a message that may not be revoked is kept, and the pipeline that waits for
   await clock.pass(30_000);
   assert.match(healthy.pipeline.state().problems[0], text);
   assert.ok(failing.every(({ pipeline }) => pipeline.state().held === 1));
+  assert.doesNotMatch(failing.map(said).join(), /goes back/);
 });
 
 test('messages that cannot be parked say so, and give back their loans less and less often', async () => {
@@ -185,4 +186,33 @@ test("values that a failing table holds stop neither another pipeline's large va
   await clock.pass(100);
   assert.deepEqual([healthy.source.acked.length, failing.published.length], [52, 200]);
   assert.ok(held.filter(({ message }) => message.decoded).length <= 64 / 3 + 24);
+});
+
+test('a recalled message is let go from behind others', async () => {
+  const { clock, pipelines } = setUp(9);
+  const [healthy, ...failing] = pipelines;
+  // Each probe fails at once, so the large message is far down the line when it is recalled.
+  for (const each of failing) {
+    each.table = async () => DOWN;
+    each.bigquery.batching.messages = 1;
+    for (let count = 0; count < 50; count++) each.deliver('small');
+  }
+  await clock.pass(10_000);
+  failAll(failing);
+  void healthy.send();
+  await clock.pass(3000);
+  assert.equal(healthy.source.acked.length, 1);
+});
+
+test('a recalled message is let go while it waits for the memory of its request', async () => {
+  const { clock, pipelines } = setUp(6);
+  const [healthy, ...failing] = pipelines;
+  // Only three of their requests fit the pool, and those never end.
+  const table = (batch) => (batch[0]?.message.body === LARGE ? new Promise(() => {}) : Promise.resolve(DOWN));
+  failAll(failing, table);
+  await clock.pass(10);
+  for (const each of failing) each.deliver('small');
+  void healthy.send();
+  await clock.pass(5000);
+  assert.equal(healthy.pipeline.state().held, 1);
 });
