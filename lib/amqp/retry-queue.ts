@@ -25,7 +25,7 @@ export interface RetryPlan {
   failed(code: unknown, problem: string): void;
 }
 
-export const retryPrefetch = ({ prefetch }: RabbitmqConfig) => Math.max(1, Math.floor(prefetch / 10));
+const retryPrefetch = ({ prefetch }: RabbitmqConfig) => Math.max(1, Math.floor(prefetch / 10));
 
 export function retrySubscription(plan: RetryPlan): Subscription {
   const { connection, config, name, source, handler, parking } = plan;

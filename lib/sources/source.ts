@@ -54,8 +54,6 @@ export interface ConsumerState {
   blocked: boolean;
   /** Deliveries given to the handler and not yet settled. */
   held: number;
-  /** The most that may be held. */
-  window: number;
 }
 
 /** Takes messages from one queue until it is stopped, and recovers from every fault by itself. */

@@ -48,7 +48,7 @@ export class Feed implements Queue {
       if (this.#pump === pump) this.#pump = undefined;
     };
     return {
-      state: () => ({ blocked: false, held: held.size, window: WINDOW }),
+      state: () => ({ blocked: false, held: held.size }),
       widen() {},
       stop,
       close: async () => {

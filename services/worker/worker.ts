@@ -3,9 +3,9 @@ import { systemClock } from '../../lib/clock.ts';
 import type { Config } from '../../lib/config/schema.ts';
 import { http, listen } from '../../lib/net/http.ts';
 import type { Log } from '../../lib/telemetry/log.ts';
-import { Prometheus } from '../../lib/telemetry/prometheus.ts';
 import { Worker } from '../../lib/worker/worker.ts';
 import { healthRoutes } from './health.ts';
+import { Prometheus } from './prometheus.ts';
 
 export async function startWorker(config: Config, log: Log, env: NodeJS.ProcessEnv) {
   const prometheus = new Prometheus(() => worker.meters);

@@ -96,14 +96,13 @@ export class MongoConsumer implements Consumer, Subscriber {
   }
 
   state(): ConsumerState {
-    const { index, config } = this.store;
+    const { index } = this.store;
     return {
       problem:
         this.#problem && index.building ? 'Creating the index that claims need.' : (this.#problem ?? this.#refusal),
       warning: index.warning,
       blocked: this.#leases.blocked,
       held: this.#dispatcher.held,
-      window: config.prefetch,
     };
   }
 

@@ -9,7 +9,7 @@ import type { RabbitmqConfig } from '../../amqp/config.ts';
 import type { ConnectionPair } from '../../amqp/connection.ts';
 import { deliveriesOf } from '../../amqp/headers.ts';
 import { ParkingQueue } from '../../amqp/parking-queue.ts';
-import { retryPrefetch, retrySubscription } from '../../amqp/retry-queue.ts';
+import { retrySubscription } from '../../amqp/retry-queue.ts';
 import { writeCopy } from '../../amqp/stored-format.ts';
 import { Subscription } from '../../amqp/subscription.ts';
 import { toMessage } from '../../amqp/to-message.ts';
@@ -48,7 +48,6 @@ export class RabbitConsumer implements Consumer {
   readonly #retry: Subscription;
   readonly #parking: ParkingQueue;
   readonly #limit: DeliveryLimit;
-  readonly #window: number;
   readonly #moves = new Set<Promise<unknown>>();
   readonly #warnOnce: Warn;
   /** The queues whose faults have been logged, and whose recovery therefore will be. */
@@ -70,7 +69,6 @@ export class RabbitConsumer implements Consumer {
     this.#warnOnce = warner(log, this.#clock);
     this.#handler = handler;
     const retry = topology.retryQueue(queue);
-    this.#window = config.prefetch + retryPrefetch(config);
 
     this.#parking = new ParkingQueue(connections.publishing, queue, config, this.#warn);
     this.#limit = new DeliveryLimit(queue, config, connections, handler, this.#warn);
@@ -164,7 +162,6 @@ export class RabbitConsumer implements Consumer {
       ...(warning && { warning }),
       blocked: this.#connections.publishing.block !== undefined,
       held: this.#main.held + this.#retry.held,
-      window: this.#window,
     };
   }
 

@@ -107,7 +107,6 @@ export class StreamConsumer implements Consumer {
       ...(warning && { warning }),
       blocked: this.#connections.publishing.block !== undefined,
       held: [...this.#readers, ...this.#retries].reduce((sum, { held }) => sum + held, 0),
-      window: this.#config.prefetch * Math.max(1, this.#readers.length),
     };
   }
 

@@ -53,7 +53,7 @@ export function rig({
   const pubsub = scriptedSink('pubsub', maxMessages);
   const bigquery = scriptedSink('bigquery', maxMessages);
   const { log, entries } = recordedLog();
-  const source = { acked: [], parked: [], closed: false, state: { blocked: false, held: 0, window: 100 } };
+  const source = { acked: [], parked: [], closed: false, state: { blocked: false, held: 0 } };
   const queue = {
     name: 'events',
     consume(handler) {

@@ -58,7 +58,7 @@ test('with a broker of its own', async (t) => {
     const take = (delivery) => (/bad/.test(delivery.message.body) ? parks.push(delivery.park(PARKING)) : ack(delivery));
     const worker = consume(t, vhost.url, { prefetch: 5, take });
     assert.ok(bodies(await worker.received(53)).includes('worn'));
-    assert.deepEqual(worker.consumer.state(), { problem: undefined, blocked: true, held: 2, window: 6 });
+    assert.deepEqual(worker.consumer.state(), { problem: undefined, blocked: true, held: 2 });
     await worker.logged(/^events: Holding messages .* blocks publishers \(low on memory\)/);
 
     await clearAlarm();

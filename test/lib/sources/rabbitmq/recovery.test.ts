@@ -40,7 +40,7 @@ describe('under faults', { concurrency: 4 }, () => {
 
     assert.equal(await last.park(PARKING), false);
     await worker.received(20);
-    assert.deepEqual(worker.consumer.state(), { problem: undefined, blocked: false, held: 10, window: 11 });
+    assert.deepEqual(worker.consumer.state(), { problem: undefined, blocked: false, held: 10 });
     assert.equal(worker.entries.filter(({ message }) => message === 'events: Consuming events again.').length, 1);
   });
 

@@ -1,9 +1,9 @@
 // What /metrics serves.
 import { createRequire } from 'node:module';
 import type * as Client from 'prom-client';
-import type { PipelineEvent } from '../pipeline/events.ts';
-import type { Meter } from './meter.ts';
-import { labelsOf, WORKER_METRICS } from './worker-metrics.ts';
+import type { PipelineEvent } from '../../lib/pipeline/events.ts';
+import type { Meter } from '../../lib/telemetry/meter.ts';
+import { labelsOf, WORKER_METRICS } from '../../lib/telemetry/worker-metrics.ts';
 
 // The package's index would load its default metrics and OpenTelemetry too, a tenth of a second at every start.
 const require = createRequire(import.meta.url);
