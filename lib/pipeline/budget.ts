@@ -10,6 +10,9 @@ import { type Release, Semaphore } from './semaphore.ts';
 
 const MIB = 2 ** 20;
 
+/** Failing pipelines would otherwise keep taking loans from each other, and each turn repeats a message. */
+const UNPROVEN_WAIT_MS = 600_000;
+
 /** What a held message takes besides its body and headers: its objects in the driver, the source and the pipeline. */
 export const MESSAGE_BYTES = 2000;
 
@@ -63,8 +66,7 @@ export class Budget {
   }
 
   hasWaiter(stage: Stage, besides: Ledger): boolean {
-    const asks = (wait: Wait) => wait.forLoan && wait.stage === stage;
-    return this.#ledgers.some((ledger) => ledger !== besides && !ledger.rest && [...ledger.waits].some(asks));
+    return this.#ledgers.some((ledger) => ledger !== besides && ledger.claims(stage));
   }
 }
 
@@ -75,6 +77,8 @@ export class Ledger {
   readonly loans = { bodies: 0, outputs: 0, values: 0, requests: 0 } satisfies Record<Stage, number>;
   /** While this is set, the pipeline gets no loan. It must be cleared before it resolves. */
   rest: Promise<void> | undefined;
+  /** It has given back a loan, and has delivered nothing since. */
+  isUnproven = false;
   readonly clock: Clock;
   readonly #budget: Budget;
 
@@ -89,6 +93,12 @@ export class Ledger {
       ledger: this,
       stage,
     });
+  }
+
+  /** Whether it waits for a loan that failing pipelines should make room for. */
+  claims(stage: Stage): boolean {
+    const latest = this.clock.monotonic() - (this.isUnproven ? UNPROVEN_WAIT_MS : 0);
+    return !this.rest && [...this.waits].some((wait) => wait.forLoan && wait.stage === stage && wait.since <= latest);
   }
 
   /** Whether another pipeline waits for a pool in which this one has a loan. */

@@ -159,7 +159,9 @@ export class Pipeline {
     emit({ type: 'written', sink: sink.name, messages: outputs.length, waitedMs });
     const counts = sink.countErrors?.(outputs);
     if (counts) emit({ type: 'converted', sink: sink.name, ...counts });
-    if (heldMs.length > 0) emit({ type: 'delivered', heldMs });
+    if (heldMs.length === 0) return;
+    this.#ledger.isUnproven = false;
+    emit({ type: 'delivered', heldMs });
   }
 
   /** Even a refused message waits for its other sinks, so that it is parked with a true list of those that lack it. */

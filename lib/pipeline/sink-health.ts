@@ -37,6 +37,7 @@ export class SinkHealth {
   #round = 0;
   #failures = 0;
   #probing = false;
+  #hasFailed = false;
   #pause: Timer | undefined;
   #hurried = false;
 
@@ -75,11 +76,18 @@ export class SinkHealth {
       if (!isRefusal(failure) || this.#failures >= FAILURES_TO_BLAME_SINK) this.problem = problem;
     }
     const failing = !isRefusal(failure) || this.problem !== undefined;
+    this.#hasFailed ||= this.problem !== undefined;
     emit({ type: 'write-failed', sink: sink.name, held, failing, failure: { problem, fix, details } });
   }
 
   recover(): void {
-    if (this.problem) this.#parts.emit({ type: 'sink-recovered', sink: this.#parts.sink.name });
+    if (this.#hasFailed) this.#parts.emit({ type: 'sink-recovered', sink: this.#parts.sink.name });
+    this.#hasFailed = false;
+    this.answers();
+  }
+
+  /** Enough to try messages again. A sink that is over its quota may answer an empty request too. */
+  answers(): void {
     this.problem = undefined;
     this.#failures = 0;
     this.isSearching = false;

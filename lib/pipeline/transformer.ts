@@ -2,7 +2,7 @@
 //
 // A message that the transform fails on is parked. But a transform that fails on every message is broken, and must not park
 // the queue. So `Blame` decides, as it does for a sink: after a run of failures the messages are held, and the transform is
-// tried on later ones. If one of those works, the held ones are run again, and are parked if they fail again.
+// tried on one that worked before, and on later ones. If any works, the held ones are run again, and parked if they fail.
 import { backoffMs } from '../backoff.ts';
 import type { Clock } from '../clock.ts';
 import { describe } from '../errors.ts';
@@ -44,6 +44,9 @@ export class Transformer {
   /** They have failed, and no message has worked since. They are older than any that waits. */
   #suspects: Journey[] = [];
   #suspectedAt = 0;
+  /** The latest small message that gave an output, and when to try it next. */
+  #sample: Message | undefined;
+  #sampleAt = 0;
   #running = false;
   #closed = false;
   /** Ends a pause, or a wait for memory. */
@@ -85,6 +88,8 @@ export class Transformer {
   async #run(): Promise<void> {
     const { memory, clock } = this.#parts;
     while (!this.#closed && this.#waiting.length + this.#suspects.length > 0) {
+      if (this.#suspects.length > 0 && (await this.#sampleWorks()))
+        this.#waiting = this.#acquit().concat(this.#waiting);
       this.#isResting = this.#waiting.length === 0;
       if (this.#isResting) await clock.pause(RETRY_MS, this.#interrupt.signal);
       if (this.#isResting || this.#interrupt.signal.aborted) this.#sweep();
@@ -100,6 +105,22 @@ export class Transformer {
     }
     this.#reserved?.release?.();
     [this.#reserved, this.problem, this.#running] = [undefined, undefined, false];
+  }
+
+  async #sampleWorks(): Promise<boolean> {
+    const { transform, clock } = this.#parts;
+    if (!this.#sample || clock.monotonic() < this.#sampleAt) return false;
+    const [result] = await transform.run([this.#sample]).catch(() => []);
+    if (Array.isArray(result) && result.length > 0) return true;
+    this.#sampleAt = clock.monotonic() + RETRY_MS;
+    return false;
+  }
+
+  /** The transform has given an output. Returns the suspects, which are to be run again. */
+  #acquit(): Journey[] {
+    this.#blame.accepted(this.#blame.begin(), []);
+    this.problem = undefined;
+    return this.#suspects.splice(0);
   }
 
   /** A revoked suspect cannot be parked, only let go. Its queue is not consumed again while it is held. */
@@ -147,12 +168,13 @@ export class Transformer {
         this.#failed(journey, result, isRetry);
         continue;
       }
-      this.#blame.accepted(this.#blame.begin(), []);
-      this.problem = undefined;
-      if (this.#suspects.length > 0) {
+      // A drop proves nothing, since a broken transform may filter before it fails.
+      if (result.length > 0) {
+        if (journey.message.body.length < memory.share / 10) this.#sample = journey.message;
+        const suspects = this.#acquit();
         // They go ahead of this one, unless it is the oldest of them.
-        this.#waiting = this.#suspects.splice(0).concat(isRetry ? [] : journeys.slice(index), this.#waiting);
-        if (!isRetry) return 0;
+        if (suspects.length > 0) this.#waiting = suspects.concat(isRetry ? [] : journeys.slice(index), this.#waiting);
+        if (suspects.length > 0 && !isRetry) return 0;
       }
       const outputs = result.map((output, place) => ({
         to: output.to,

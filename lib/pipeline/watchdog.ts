@@ -122,7 +122,7 @@ export class Watchdog {
       if (!isWanted || journey.isRecalled || !(isFailing || this.#lasted(this.#parking.get(journey)))) continue;
       if (!journey.delivery.revoke?.()) continue;
       ledger.rest ??= this.#rest();
-      journey.isRecalled = true;
+      journey.isRecalled = ledger.isUnproven = true;
       this.#recalled.push(journey);
       emit({ type: 'recalled', queue: journey.message.queue });
     }

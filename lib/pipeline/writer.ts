@@ -159,9 +159,9 @@ export class Writer {
     this.#inFlight--;
     if (this.#closed) return;
     const isCurrent = this.health.end(round);
+    const isRevoked = batch[0]?.journey.delivery.revoked;
     // Whatever a lane's revoked messages were told may be about the takeover, and not about them or the sink.
-    if (!outcome || (outcome.kind !== 'accepted' && queue.isOrdered && batch[0]?.journey.delivery.revoked))
-      return this.#comeBack(queue, batch);
+    if (!outcome || (outcome.kind !== 'accepted' && queue.isOrdered && isRevoked)) return this.#comeBack(queue, batch);
 
     if (outcome.kind === 'accepted') {
       this.#blame.accepted(write, batch);
@@ -176,7 +176,7 @@ export class Writer {
       else this.#refuse(batch, TOO_LARGE);
     }
     // A refusal can be decided without asking the sink, so it is no sign of health unless nothing is left to try.
-    if ((isCurrent && outcome.kind === 'accepted') || this.#held === 0) this.#recover();
+    if ((isCurrent && outcome.kind === 'accepted') || (this.#held === 0 && !isRevoked)) this.#recover();
     queue.out--;
     this.#offer(queue);
   }
@@ -202,7 +202,7 @@ export class Writer {
     const outcome = await this.#attempt([]);
     if (this.#closed || !this.health.end(round)) return;
     if (isOutage(outcome)) this.health.failed(outcome, { isCurrent: true, hasUntried: false, held: this.#held });
-    else this.#recover();
+    else this.health.answers();
     this.#send();
   }
 

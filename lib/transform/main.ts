@@ -26,18 +26,27 @@ const BATCH_BYTES = 2_000_000;
 const BATCH_OUTPUTS = 5000;
 
 // V8 limits only its heap, and Buffers lie outside it. A thread can watch them even while one call keeps this one busy.
-const WATCH = `setInterval(() => process.memoryUsage.rss() > ${process.argv[2]} && process.kill(process.pid, 'SIGKILL'), 10)`;
-const watching = once(new Worker(WATCH, { eval: true }), 'online');
+const WATCH = `const limit = require('node:worker_threads').workerData;
+setInterval(() => process.memoryUsage.rss() > limit[0] && process.kill(process.pid, 'SIGKILL'), 10)`;
+let limitBytes = Number(process.argv[2]);
+const limit = new Float64Array(new SharedArrayBuffer(8)).fill(limitBytes);
+const watching = once(new Worker(WATCH, { eval: true, workerData: limit }), 'online');
 
 const loaded = new Map<number, Loaded>();
 
 async function load({ load: spec, key }: LoadRequest): Promise<LoadReply> {
+  // What a file keeps from the start, such as a lookup table, is no leak, and raises the limit.
+  const before = process.memoryUsage().arrayBuffers;
+  limit[0] = 2 * limitBytes;
   try {
     await watching;
     loaded.set(key, { spec, format: await loadFormat(spec.decode), transform: await loadFunction(spec.file) });
     return { files: [...userFiles.values()] };
   } catch (error) {
     return { files: [...userFiles.values()], error: describe(error) };
+  } finally {
+    limitBytes += Math.max(0, process.memoryUsage().arrayBuffers - before);
+    limit[0] = limitBytes;
   }
 }
 

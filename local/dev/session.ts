@@ -129,7 +129,7 @@ export class Session {
     const feed = this.#feeds.get(name) ?? new Feed(name);
     this.#feeds.set(name, feed);
     const queues = [...this.#parts.origin.queues(name, parts.queues), feed];
-    return traced({ ...parts, queues }, (trace) => this.recent.add(trace, previewers));
+    return traced({ ...parts, queues, isPreview: true }, (trace) => this.recent.add(trace, previewers));
   }
 
   #logged({ severity, message }: { severity: string; message: string }): void {

@@ -7,7 +7,8 @@ const FAULT = { reason: 'transform_error', detail: 'a secret', stack: 'shop.ts:3
 
 function setUp(parts) {
   const state = { fails: (body) => body.startsWith('bad'), widened: 0, written: [] };
-  const run = async (messages) => messages.map(({ body }) => (state.fails(String(body)) ? FAULT : [{}]));
+  const run = async (messages) =>
+    messages.map(({ body }) => (state.fails(String(body)) ? FAULT : String(body).startsWith('drop') ? [] : [{}]));
   const world = rig({ transform: { run }, widen: () => state.widened++, ...parts });
   world.bigquery.write = async () => ACCEPTED;
   world.pubsub.write = async (batch) =>
@@ -81,4 +82,25 @@ test('held messages that their queue has taken back are let go', async () => {
   for (const delivery of deliveries) delivery.revoked = true;
   await pass(2000);
   assert.equal(pipeline.state().held, 0);
+});
+
+test('a transform that has worked is proved again by an earlier message, so a run of any length is parked at once', async () => {
+  const { source, state, send, pass } = setUp();
+  send('good', 1);
+  await pass(50);
+  send('bad', 3000);
+  await pass(50);
+  assert.deepEqual([source.parked.length, state.written], [3000, ['good0']]);
+
+  state.fails = () => true;
+  send('good', 100);
+  await pass(5000);
+  assert.equal(source.parked.length, 3020);
+});
+
+test('a transform that drops some messages and fails on all the others is held too', async () => {
+  const { pipeline, source, send, pass } = setUp();
+  for (let round = 0; round < 50; round++) for (const name of ['bad', 'drop']) send(name, 10);
+  await pass(5000);
+  assert.deepEqual([source.parked.length, source.acked.length, pipeline.state().problems.length], [20, 500, 1]);
 });

@@ -216,3 +216,25 @@ test('a recalled message is let go while it waits for the memory of its request'
   await clock.pass(5000);
   assert.equal(healthy.pipeline.state().held, 1);
 });
+
+for (const [how, failure] of [
+  ['refuse rows', DOWN],
+  ['time out', { ...DOWN, suspicion: { odds: 'unlikely', reason: 'timeout', detail: '' } }],
+]) {
+  test(`tables that answer a probe and ${how} seldom take loans from each other, and are not said to recover`, async () => {
+    const { clock, pipelines } = setUp(9);
+    failAll(pipelines, async (batch) => (batch.length > 0 ? clock.pause(3000).then(() => failure) : ACCEPTED));
+    await clock.pass(500_000);
+    assert.ok(pipelines.every(({ published }) => published <= 2));
+    assert.doesNotMatch(pipelines.map(said).join(), /taking messages again/);
+
+    // One that recovers has nothing but its large message to prove it with.
+    const waiting = pipelines.find(({ pipeline }) => pipeline.state().held === 0);
+    waiting.table = async () => ACCEPTED;
+    await clock.pass(200_000);
+    assert.deepEqual([waiting.source.acked.length, said(waiting).match(/taking messages again/g).length], [1, 1]);
+    void waiting.send();
+    await clock.pass(20_000);
+    assert.equal(waiting.source.acked.length, 2);
+  });
+}
