@@ -4,7 +4,6 @@ import { sectionsOf } from '../../lib/config/kind.ts';
 import { loadConfig } from '../../lib/config/load.ts';
 import type { Config, PipelineConfig } from '../../lib/config/schema.ts';
 import { describe } from '../../lib/errors.ts';
-import { GoogleAccess } from '../../lib/google/access.ts';
 import { hasOrderingKey, SINK_EMULATORS, sinksOf } from '../../lib/sinks/index.ts';
 import { NO_REGION } from '../../lib/sinks/pubsub/ordering.ts';
 import { Sources } from '../../lib/sources/sources.ts';
@@ -13,6 +12,7 @@ import { Transforms } from '../../lib/transform/index.ts';
 import { ignore } from '../../lib/waiting.ts';
 import { loadShaping } from '../../lib/worker/shaping.ts';
 import { choosePipelines, progress } from '../../terminal/terminal.ts';
+import { CheckAccess } from './google-access.ts';
 import { asJson, asText, type PipelineFinding } from './report.ts';
 
 export interface CheckOptions {
@@ -42,7 +42,7 @@ export async function check(
 ): Promise<PipelineFinding[]> {
   const pipelines = choosePipelines(config, only);
   const sources = new Sources();
-  const google = new GoogleAccess(config.project, env, SINK_EMULATORS);
+  const google = new CheckAccess(config.project, env, SINK_EMULATORS);
   const transforms = new Transforms(env, systemClock);
   const silent = createLog({ write: ignore });
 

@@ -4,9 +4,9 @@ import { about } from '../../../lib/config/findings.ts';
 import { sectionsOf } from '../../../lib/config/kind.ts';
 import type { Config } from '../../../lib/config/schema.ts';
 import { UserError } from '../../../lib/errors.ts';
-import { GoogleAccess } from '../../../lib/google/access.ts';
 import { SINK_EMULATORS, sinksOf } from '../../../lib/sinks/index.ts';
 import { choosePipelines } from '../../../terminal/terminal.ts';
+import { CheckAccess } from '../google-access.ts';
 import type { PipelineFinding } from '../report.ts';
 import { checkMetrics } from './metrics.ts';
 import { checkFunction, checkPool, checkSchedule } from './resources.ts';
@@ -21,7 +21,7 @@ export async function checkDeployed(
     throw new UserError("region: is required by --deployed; set it to the worker pool's, such as europe-west1");
   const place = { name, project, region };
   const pipelines = choosePipelines(config, options.pipeline);
-  const google = new GoogleAccess(project, env, SINK_EMULATORS);
+  const google = new CheckAccess(project, env, SINK_EMULATORS);
   const [credentials, pool, ...others] = await Promise.all([
     google.credentials(),
     checkPool(google, place),

@@ -3,7 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { after, test } from 'node:test';
 import { status } from '@grpc/grpc-js';
-import { GoogleAccess, identify } from '../../../lib/google/access.ts';
+import { CheckAccess, identify } from '../../../cli/check/google-access.ts';
 import { checkTable } from '../../../lib/sinks/bigquery/check.ts';
 import { checkShape } from '../../../lib/sinks/bigquery/check-schema.ts';
 import { STANDARD_COLUMNS } from '../../../lib/sinks/bigquery/table.ts';
@@ -16,7 +16,7 @@ import { at, one, wordsOf } from './support.ts';
 process.env.METADATA_SERVER_DETECTION = 'none';
 const google = await startGoogle();
 after(() => google.close());
-const access = new GoogleAccess('p', google.env, SINK_EMULATORS);
+const access = new CheckAccess('p', google.env, SINK_EMULATORS);
 const checkSink = (data, pipeline = {}) => checkTopic(access, data, [{ path: [], data, pipeline }]);
 const PUBLISHER = ['pubsub.topics.publish'];
 
@@ -75,7 +75,7 @@ test('a call that a server lacks is "could not check", and an outage is an error
 test('beside an emulator, a service without one is skipped and no client is made', async () => {
   const target = { subject: 'topic', service: 'Pub/Sub', variable: 'PUBSUB_EMULATOR_HOST' };
   for (const variable of ['BIGQUERY_STORAGE', 'BIGQUERY', 'MONITORING', 'CLOUD_RUN']) {
-    const partial = new GoogleAccess('p', { [`${variable}_EMULATOR_HOST`]: google.bigquery.host }, SINK_EMULATORS);
+    const partial = new CheckAccess('p', { [`${variable}_EMULATOR_HOST`]: google.bigquery.host }, SINK_EMULATORS);
     one(await partial.visit(target, assert.fail, assert.fail), /^warning topic: Skipped/);
     one(await partial.credentials(), /None were tried/);
   }
@@ -131,7 +131,7 @@ test('without the REST API, nothing is claimed about writing to a table or about
   const env = { ...google.env, BIGQUERY_EMULATOR_HOST: undefined };
   await google.bigquery.createTable('p', 'd', 'plain', STANDARD_COLUMNS);
   for (const more of [{}, { BIGQUERY_EMULATOR_HOST: `http://${google.pubsub.host}` }]) {
-    const partial = new GoogleAccess('p', { ...env, ...more }, SINK_EMULATORS);
+    const partial = new CheckAccess('p', { ...env, ...more }, SINK_EMULATORS);
     const findings = await checkTable(partial, { dataset: 'd', table: 'plain' });
     one(findings, /^ok .*: It exists\.$/);
     one(findings, /^warning .*Could not check the permission to write/);
