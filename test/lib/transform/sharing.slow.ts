@@ -119,3 +119,16 @@ test('a batch that gave way is not taken for a crash, so it is tried again whole
   assert.deepEqual(results, []);
   assert.equal((await second.run([good, good])).length, 2);
 });
+
+test('Buffers that several files fill as they load are no leak, though together they pass the limit', async (t) => {
+  const code = 'const table = Buffer.alloc(6e7, 1); export default () => ({ value: process.pid + table[0] });';
+  const folder = folderWith(t, { 'a.js': code, 'b.js': code, 'c.js': code, 'd.js': code });
+  const transforms = new Transforms(BARE_ENV, systemClock);
+  t.after(() => transforms.close());
+  const bodies = new Set();
+  for (const name of 'abcd') {
+    const transform = await transforms.load({ file: join(folder, `${name}.js`), sinks: [], timeoutMs: 20_000 });
+    for (const [{ body }] of await runAll(transform, [message('1')])) bodies.add(body);
+  }
+  assert.equal(bodies.size, 1);
+});
