@@ -4,7 +4,7 @@
 // A value is kept for the sinks only while there is room for it. Without one, a sink decodes the body as it writes it.
 import type { Clock } from '../clock.ts';
 import { decode } from '../decode/index.ts';
-import { internalError, type Refused } from '../sinks/sink.ts';
+import { internalError, type Refused, type Sink } from '../sinks/sink.ts';
 import type { Account } from './budget.ts';
 import type { Journey, Output } from './journey.ts';
 import type { TimeSlice } from './time-slice.ts';
@@ -121,9 +121,12 @@ export class Decoder {
 }
 
 function needsDecoding({ message, sinks }: Output): boolean {
-  return sinks.some((sink) => sink.needsValue?.(message) || sink.laneNeedsValue?.(message));
+  for (const sink of sinks) if (sink.needsValue?.(message) || sink.laneNeedsValue?.(message)) return true;
+  return false;
 }
 
+const hasLanes = (sink: Sink) => sink.laneOf !== undefined;
+
 function findLanes(output: Output): void {
-  if (output.sinks.some((sink) => sink.laneOf)) output.lanes = output.sinks.map((sink) => sink.laneOf?.(output));
+  if (output.sinks.some(hasLanes)) output.lanes = output.sinks.map((sink) => sink.laneOf?.(output));
 }

@@ -1,6 +1,7 @@
 // Decides which sinks get a message, or each of its transform's outputs.
 import type { Message } from '../message.ts';
 import { internalError, type Refused, type Sink } from '../sinks/sink.ts';
+import type { Delivery } from '../sources/source.ts';
 import { type Addressed, type Journey, Output } from './journey.ts';
 
 export interface Route {
@@ -47,36 +48,34 @@ export class Router {
     }
   }
 
-  #route(journey: Journey, outputs: readonly Addressed[]): Routed {
+  #route(journey: Journey, outputs: readonly Addressed[], isSentAgain = false): Routed {
     const { delivery } = journey;
     const { replay } = delivery;
-    // A replayed original goes to the sinks that refused it, whatever their routing keys are by now.
-    const refusers = this.#hasTransform ? undefined : replay?.sinks;
-    const wanting = outputs.map((output) => this.#wanting(output, refusers));
+    let sent: Output[] | undefined;
     let strays = 0;
-    for (const [place, { message }] of outputs.entries()) {
-      const sinks = wanting[place] ?? [];
-      if (sinks.length === 0) {
+    for (let place = 0; place < outputs.length; place++) {
+      const { message, to } = outputs[place] as Addressed;
+      // A replayed original goes to the sinks that refused it, whatever their routing keys are by now.
+      const wanting = this.#wanting(message, to, this.#hasTransform ? undefined : replay?.sinks);
+      if (wanting.length === 0) {
         // A replay is meant to be written, and a filter says nothing of a message whose key is not known.
         const isIdleReplay = ++strays === outputs.length && replay;
         if (this.#unwanted === 'park' || isIdleReplay || message.routingKeyLost) return this.#unwantedBy(message);
-      } else if (message.isDelete && !sinks.some(({ deletes }) => deletes)) return DELETES_NOTHING;
+      } else if (message.isDelete && !wanting.some(({ deletes }) => deletes)) return DELETES_NOTHING;
+      const sinks = isSentAgain ? wanting : needing(wanting, delivery);
+      if (sinks.length === 0) continue;
+      const output = new Output(journey, message, place, sinks);
+      if (sent) sent.push(output);
+      else sent = [output];
     }
-
-    const needs = ({ name }: Sink) => delivery.needs(name);
-    let needing = wanting.map((sinks) => (sinks.every(needs) ? sinks : sinks.filter(needs)));
-    if (replay?.sinks.length && !replay.storedIn && needing.every((sinks) => sinks.length === 0)) {
-      // The sink that refused it is gone, or the transform is new. A duplicate of an output is better than a gap.
-      if (!this.#hasTransform) return this.#unwantedBy(journey.message);
-      needing = wanting;
-    }
-    const all = outputs.map(({ message }, place) => new Output(journey, message, place, needing[place] ?? []));
-    journey.outputs = needing.every((sinks) => sinks.length > 0) ? all : all.filter(({ sinks }) => sinks.length > 0);
-    return { strays };
+    if (sent) journey.outputs = sent;
+    if (sent || isSentAgain || !replay?.sinks.length || replay.storedIn) return { strays };
+    // The sink that refused it is gone, or the transform is new. A duplicate of an output is better than a gap.
+    return this.#hasTransform ? this.#route(journey, outputs, true) : this.#unwantedBy(journey.message);
   }
 
   /** The sinks that should have it, whether or not they already do. */
-  #wanting({ message, to }: Addressed, also: readonly string[] | undefined): readonly Sink[] {
+  #wanting(message: Message, to: Addressed['to'], also: readonly string[] | undefined): readonly Sink[] {
     if (to) return to.flatMap((name) => this.#byName.get(name) ?? []);
     if (!this.#isFiltered) return this.#all;
     return this.#routes
@@ -90,4 +89,10 @@ export class Router {
     const detail = `No sink's routing_keys match the key ${JSON.stringify(routingKey)}.${lost}${fix}`;
     return { reason: 'unwanted', detail };
   }
+}
+
+/** The same list if all of them need it, as they nearly always do. */
+function needing(sinks: readonly Sink[], delivery: Delivery): readonly Sink[] {
+  for (const { name } of sinks) if (!delivery.needs(name)) return sinks.filter((sink) => delivery.needs(sink.name));
+  return sinks;
 }
