@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
-import { NO_LIMIT, PARKED, parkingLot, QUORUM, RETRY, texts } from '../../../cli/parked-support.ts';
+import { Reader } from '../../../../lib/amqp/parked/reader.ts';
+import { NO_LIMIT, PARKED, parkingLot, QUORUM, RETRY, stamp, texts } from '../../../cli/parked-support.ts';
 import { until } from '../../../support/wait.ts';
 import { numbered } from '../../../support/worker.ts';
 import { limitShown, scanner } from './scanner.ts';
@@ -75,4 +76,38 @@ describe('a parking queue', { concurrency: 3 }, () => {
     );
     assert.equal(await vhost.ready('bystander'), 0);
   });
+});
+
+/** Parks copies of the messages at these offsets of a stream. */
+async function parkOffsets(vhost, offsets, at) {
+  for (const offset of offsets) {
+    const headers = {
+      ...stamp(`${offset}`, undefined, undefined, at),
+      'x-millrace-stream': 's',
+      'x-millrace-offset': offset,
+    };
+    vhost.channel.sendToQueue(PARKED, Buffer.from(`${offset}`), { headers });
+  }
+  await vhost.channel.waitForConfirms();
+}
+
+test('a replay that another got ahead of does not delete what it replayed and a worker parked again', async (t) => {
+  const { vhost } = await parkingLot(t, {});
+  await parkOffsets(vhost, [0, 1, 2, 3, 4, 5, 6, 7]);
+  const { read } = Reader.prototype;
+  t.mock.method(Reader.prototype, 'read').mock.mockImplementationOnce(async function (...args) {
+    for (const _ of [0, 1]) await vhost.channel.get(PARKED, { noAck: true });
+    return read.apply(this, args);
+  });
+  const progress = ({ read }) => read === 4 && parkOffsets(vhost, [2, 3]);
+  await scanner(t, { url: vhost.url })({ action: 'replay', progress });
+  assert.deepEqual(texts(await vhost.drain(PARKED)), ['2', '3']);
+});
+
+test("a stream's second copy is dropped by a replay only if it was parked before that began", async (t) => {
+  const { vhost } = await parkingLot(t, {});
+  await parkOffsets(vhost, [0, 0, 1]);
+  await parkOffsets(vhost, [1], new Date(Date.now() + 60_000).toISOString());
+  await scanner(t, { url: vhost.url })({ action: 'replay' });
+  assert.deepEqual(texts(await vhost.drain(RETRY)), ['0', '1', '1']);
 });
