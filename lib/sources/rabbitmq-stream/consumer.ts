@@ -3,18 +3,15 @@
 
 import type { RabbitmqConfig } from '../../amqp/config.ts';
 import type { ConnectionPair } from '../../amqp/connection.ts';
-import type { CopyPublisher } from '../../amqp/copy-publisher.ts';
 import { BrokerError, brokerSays } from '../../amqp/errors.ts';
-import { ParkingQueue } from '../../amqp/parking-queue.ts';
-import { retrySubscription } from '../../amqp/retry-queue.ts';
-import type { Subscription } from '../../amqp/subscription.ts';
 import * as topology from '../../amqp/topology.ts';
 import { supervise } from '../../backoff.ts';
 import type { Clock } from '../../clock.ts';
 import { codeOf } from '../../errors.ts';
 import { type Log, throttle } from '../../telemetry/log.ts';
 import type { Consumer, ConsumerState, DeliveryHandler, PipelineInfo } from '../source.ts';
-import { companionOf, ownerQueue, streamsOf, workersQueue } from './names.ts';
+import { Companions, RETRY_SHARE } from './companions.ts';
+import { ownerQueue, streamsOf, workersQueue } from './names.ts';
 import { Membership, PartitionClaim } from './partition-claim.ts';
 import { AS_STREAM, partitionsOf } from './partitions.ts';
 
@@ -22,7 +19,6 @@ const BALANCE_MS = 1000;
 const DISCOVER_MS = 30_000;
 /** How long a partition's messages get to be written, before it is handed over without them. */
 const HANDOVER_MS = 5000;
-const RETRY_SHARE = 0.1;
 /** A worker whose stream has stopped writes nothing, so these are errors and not warnings. */
 const NEEDS_A_PERSON: unknown[] = ['journal_lost', 'position_unknown', 'stream_recreated'];
 
@@ -34,8 +30,7 @@ export class StreamConsumer implements Consumer {
   readonly #log: Log;
   readonly #mayLog: (key: string) => boolean;
   readonly #handler: DeliveryHandler;
-  /** By the stream or super stream that the config names. */
-  readonly #companions = new Map<string, { parked: CopyPublisher; retry: Subscription }>();
+  readonly #companions: Companions;
   readonly #claims = new Map<string, PartitionClaim>();
   readonly #stopped = new AbortController();
   #problem: string | undefined = 'Connecting to RabbitMQ.';
@@ -56,24 +51,11 @@ export class StreamConsumer implements Consumer {
     this.#log = log;
     this.#mayLog = throttle(30_000, this.#clock);
     this.#handler = { ...handler, memory: handler.memory.part(1 - RETRY_SHARE) };
-    const streams = streamsOf(config);
-    for (const stream of streams) {
-      const name = companionOf(stream, info);
-      const parking = new ParkingQueue(connections.publishing, name, config, (...fault) => this.#failed(...fault));
-      const retry = retrySubscription({
-        connection: connections.consuming,
-        config,
-        name: topology.retryQueue(name),
-        source: stream,
-        handler,
-        fraction: RETRY_SHARE / streams.length,
-        parking,
-        mayCreate: () => true,
-        started() {},
-        failed: (code, problem) => this.#problem || this.#failed(`retry ${code}`, problem),
-      });
-      this.#companions.set(stream, { parked: parking.publisher, retry });
-    }
+    this.#companions = new Companions({
+      ...{ config, info, connections, handler },
+      failed: (code, problem) => this.#failed(code, problem),
+      isBrokerFailing: () => this.#problem !== undefined,
+    });
   }
 
   start(): void {
@@ -92,10 +74,6 @@ export class StreamConsumer implements Consumer {
     return [...this.#claims.values()].flatMap(({ session }) => session?.readers ?? []);
   }
 
-  get #retries(): Subscription[] {
-    return [...this.#companions.values()].map(({ retry }) => retry);
-  }
-
   state(): ConsumerState {
     const claims = [...this.#claims.values()];
     const waits = claims.flatMap(({ session }) => [...(session?.journalWaits.values() ?? [])]);
@@ -106,27 +84,25 @@ export class StreamConsumer implements Consumer {
       problem: this.#stopped.signal.aborted ? 'Stopped.' : problem,
       ...(warning && { warning }),
       blocked: this.#connections.publishing.block !== undefined,
-      held: [...this.#readers, ...this.#retries].reduce((sum, { held }) => sum + held, 0),
+      held: [...this.#readers, this.#companions].reduce((sum, { held }) => sum + held, 0),
     };
   }
 
   widen(): void {
-    for (const each of [...this.#readers, ...this.#retries]) each.widen();
+    for (const each of [...this.#readers, this.#companions]) each.widen();
   }
 
   async stop(): Promise<void> {
     this.#stopped.abort();
     for (const claim of this.#claims.values()) void claim.stop();
-    await this.#clock.within(BALANCE_MS, Promise.all(this.#retries.map((retry) => retry.cancel())));
-    for (const retry of this.#retries) retry.isDelivering = false;
+    await this.#companions.stop();
   }
 
   close(): Promise<void> {
     this.#closing ??= (async () => {
       void this.stop();
       void this.#workers?.close();
-      await Promise.all([...this.#claims.values(), ...this.#retries].map((each) => each.close()));
-      for (const { parked } of this.#companions.values()) parked.close();
+      await Promise.all([...this.#claims.values(), this.#companions].map((each) => each.close()));
     })();
     return this.#closing;
   }
@@ -137,11 +113,10 @@ export class StreamConsumer implements Consumer {
     // First, so that a mistyped name creates nothing.
     let partitions = await this.#discover();
     await topology.ensure(consuming, queue);
-    for (const { parked } of this.#companions.values()) void parked.warm();
     const workers = await Membership.open(consuming, queue);
     this.#workers = workers;
     try {
-      for (const retry of this.#retries) retry.start();
+      this.#companions.start();
       for (let discoveredAt = this.#clock.monotonic(); !signal.aborted; await this.#clock.pause(BALANCE_MS, signal)) {
         if (workers.ended)
           throw (
@@ -197,15 +172,13 @@ export class StreamConsumer implements Consumer {
   }
 
   #take(partition: string, membership: Membership): void {
-    const companions = this.#companions.get(this.#config.super_stream ?? partition);
-    if (!companions) return;
     const claim = new PartitionClaim(membership, {
       connections: this.#connections,
       config: this.#config,
       info: this.#info,
       partition,
       handler: this.#handler,
-      parked: companions.parked,
+      companions: this.#companions,
       readers: () => this.#readers.length,
       warn: (text) => this.#log.warn(`${this.#info.pipeline}: ${text}`),
       // One cause stops every partition's journal at once, so it is logged for the first.

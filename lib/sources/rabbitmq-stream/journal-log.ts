@@ -8,12 +8,10 @@ import { z } from 'zod';
 import { MillraceError } from '../../errors.ts';
 import { ignore, unlessAborted } from '../../waiting.ts';
 import type { Checkpoint, Journal } from '../checkpoint.ts';
+import { storedCheckpoint } from './stored-checkpoint.ts';
 
-const count = z.int().min(0);
-const mark = z.object({ next: count, digest: count.optional() });
-const plan = z.object({ writeStream: z.string(), from: count, to: count, mark });
 /** As it is stored, in JSON. An entry numbered 0 has no position, and only shows its writer where the log ends. */
-const entry = z.object({ id: z.string(), number: count, position: mark.extend({ plan: plan.optional() }).optional() });
+const entry = z.object({ id: z.string(), number: z.int().min(0), position: storedCheckpoint.optional() });
 
 export type Entry = z.infer<typeof entry>;
 

@@ -2,11 +2,11 @@
 import { setMaxListeners } from 'node:events';
 import type { RabbitmqConfig } from '../../amqp/config.ts';
 import type { ConnectionPair } from '../../amqp/connection.ts';
-import type { CopyPublisher } from '../../amqp/copy-publisher.ts';
 import { BrokerError } from '../../amqp/errors.ts';
 import { unlessAborted } from '../../waiting.ts';
 import type { Committer, Offset, PartitionRef } from '../checkpoint.ts';
 import type { DeliveryHandler, PipelineInfo } from '../source.ts';
+import type { Companions } from './companions.ts';
 import { isRecreated, journalLost, recreated } from './faults.ts';
 import { Gaps } from './gaps.ts';
 import { markUsed, openJournal, wasUsed } from './journal.ts';
@@ -25,7 +25,7 @@ export interface PartitionSessionParts {
   info: PipelineInfo;
   partition: string;
   handler: DeliveryHandler;
-  parked: CopyPublisher;
+  companions: Companions;
   /** How many readers the worker has for this pipeline. */
   readers(): number;
   warn(text: string): void;
@@ -109,7 +109,7 @@ export class PartitionSession {
   }
 
   async #start(): Promise<void> {
-    const { connections, config, info, partition, handler, parked, readers } = this.#parts;
+    const { connections, config, info, partition, handler, companions, readers } = this.#parts;
     let start: Promise<number> | undefined;
     const begin = async () => {
       start ??= resolveStart(connections.consuming, partition, config.start ?? 'first');
@@ -136,7 +136,7 @@ export class PartitionSession {
         from,
         starts: new Map(progress.map((each) => [each.name, group.includes(each) ? nextOf(each) : Infinity])),
         handler,
-        parked,
+        context: { queue: partition, copies: false, sinks: handler.sinks, parked: companions.parkingOf(partition) },
         maxPrefetch: config.prefetch,
         readers,
         gap: (start, end) => this.#gaps.add(start, end),

@@ -3,7 +3,6 @@
 // An ack only lets the broker send another message. What counts is how far the reader has come with nothing unsettled.
 import { crc32 } from 'node:zlib';
 import type { SharedConnection } from '../../amqp/connection.ts';
-import type { CopyPublisher } from '../../amqp/copy-publisher.ts';
 import { type DeliveryContext, RabbitDelivery } from '../../amqp/delivery.ts';
 import { OrderedWindow } from '../../amqp/ordered-window.ts';
 import type { StreamPlace } from '../../amqp/to-message.ts';
@@ -19,7 +18,7 @@ export interface ReaderParts {
   /** For each sink of the pipeline, the first offset that it is to get from this reader. */
   starts: ReadonlyMap<string, number>;
   handler: DeliveryHandler;
-  parked: CopyPublisher;
+  context: DeliveryContext;
   maxPrefetch: number;
   /** How many readers share the handler's memory. */
   readers(): number;
@@ -32,7 +31,6 @@ export interface ReaderParts {
 export class Reader {
   readonly #parts: ReaderParts;
   readonly #window: OrderedWindow;
-  readonly #context: DeliveryContext;
   /** For each message that is not settled, the offset just after the one before it. Oldest first. */
   readonly #held = new Set<Offset>();
   readonly #drained = Promise.withResolvers<void>();
@@ -40,10 +38,9 @@ export class Reader {
   #stopped = false;
 
   constructor(parts: ReaderParts) {
-    const { connection, partition, handler, parked, maxPrefetch, readers, over } = parts;
+    const { connection, partition, handler, maxPrefetch, readers, over } = parts;
     this.#parts = parts;
     this.#read = parts.from;
-    this.#context = { queue: partition.name, copies: false, sinks: handler.sinks, parked };
     this.#window = new OrderedWindow({
       connection,
       queue: partition.name,
@@ -85,12 +82,12 @@ export class Reader {
   }
 
   #receive(held: Held): void {
-    const { handler, gap, partition, starts } = this.#parts;
+    const { handler, context, gap, partition, starts } = this.#parts;
     const [before, offset] = [this.#read, offsetOf(held.raw)];
     if (offset > before.next) gap(before.next, offset);
     const place = { name: partition.name, offset, bodyChecksum: crc32(held.raw.content) };
     this.#read = { next: offset + 1, digest: digestOf(held.raw, place.bodyChecksum) };
-    const delivery = new StreamDelivery(held, this.#context, place, { partition, offset: this.#read }, starts);
+    const delivery = new StreamDelivery(held, context, place, { partition, offset: this.#read }, starts);
     this.#held.add(before);
     delivery.onRelease = () => {
       this.#held.delete(before);

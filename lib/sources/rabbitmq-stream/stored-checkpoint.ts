@@ -1,0 +1,8 @@
+// A checkpoint as journals store it, in JSON. Whatever a release has written must stay readable.
+import { z } from 'zod';
+
+const count = z.int().min(0);
+const mark = z.object({ next: count, digest: count.optional() });
+const plan = z.object({ writeStream: z.string(), from: count, to: count, mark });
+
+export const storedCheckpoint = mark.extend({ plan: plan.optional() });
