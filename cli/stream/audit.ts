@@ -6,6 +6,7 @@ import type { Message } from '../../lib/message.ts';
 import { sinkFilter } from '../../lib/pipeline/routing-keys.ts';
 import { bigqueryKind } from '../../lib/sinks/bigquery/kind.ts';
 import { sinksOfKind } from '../../lib/sinks/index.ts';
+import { type Recipients, renamed } from '../../lib/sources/needs.ts';
 import type { ParkedMessage } from '../../lib/sources/parked.ts';
 import { offsetOf, readRange, resolveStart, type Start } from '../../lib/sources/rabbitmq-stream/peek.ts';
 import { survey } from '../../lib/sources/rabbitmq-stream/survey.ts';
@@ -26,7 +27,7 @@ export interface AuditOptions extends StreamOptions {
 
 const DIFFERENCES = ['missing', 'doubled', 'unexpected'] as const;
 
-type Parked = Pick<ParkedMessage, 'sinks' | 'storedIn'> & { partition: string; offset: number };
+type Parked = Recipients & { partition: string; offset: number };
 type Outputs = readonly Pick<Output, 'to' | 'routingKey'>[] | undefined;
 
 /** Returns the exit code. */
@@ -105,12 +106,15 @@ async function audit(scope: Scope, options: AuditOptions, transforms: Transforms
   return results;
 }
 
-const lacks = ({ sinks, storedIn }: Parked, sink: string) => sinks?.includes(sink) ?? !storedIn?.includes(sink);
+const lacks = ({ sinks, storedIn }: Parked, sink: string) =>
+  sinks.length > 0 ? sinks.includes(sink) : !storedIn?.includes(sink);
 
 async function readParked({ settings, info }: Scope): Promise<Parked[]> {
   const parked: Parked[] = [];
-  function pick({ message: { queue: partition, streamOffset: offset }, sinks, storedIn }: ParkedMessage): boolean {
-    if (offset !== undefined) parked.push({ partition, offset, sinks, storedIn });
+  function pick({ message, sinks = [], storedIn, destinations }: ParkedMessage): boolean {
+    const { queue: partition, streamOffset: offset } = message;
+    if (offset !== undefined)
+      parked.push({ partition, offset, ...renamed({ sinks, storedIn }, destinations, info.sinks) });
     return false;
   }
   const sources = new Sources();

@@ -1,9 +1,9 @@
 // `millrace rewind`: takes over a sink's journals and leaves another position in them. The owner sees that, and starts again.
 import { systemClock as clock } from '../../lib/clock.ts';
-import { UserError } from '../../lib/errors.ts';
+import { codeOf, UserError } from '../../lib/errors.ts';
 import { bigqueryKind } from '../../lib/sinks/bigquery/kind.ts';
 import { sinksOfKind } from '../../lib/sinks/index.ts';
-import type { Checkpoint, Offset } from '../../lib/sources/checkpoint.ts';
+import type { Checkpoint } from '../../lib/sources/checkpoint.ts';
 import { markUsed, openJournal } from '../../lib/sources/rabbitmq-stream/journal.ts';
 import { journalOf } from '../../lib/sources/rabbitmq-stream/names.ts';
 import { resolveStart, type Start } from '../../lib/sources/rabbitmq-stream/peek.ts';
@@ -53,6 +53,7 @@ async function rewind(scope: Scope, options: RewindOptions): Promise<number> {
   const moves: Move[] = [];
   /** Those whose position is known, and is not to go back. */
   const forward = new Set<string>();
+  const recreated = new Set<string>();
   const notes: string[] = [];
   for (const partition of partitions) {
     const {
@@ -73,6 +74,7 @@ async function rewind(scope: Scope, options: RewindOptions): Promise<number> {
     // A position in a stream that has since been recreated says nothing of the new one.
     const reached = state?.fault || from === null || options.to === 'table' ? to : from;
     if (!state?.fault && reached <= to) forward.add(partition);
+    if (codeOf(state?.fault) === 'stream_recreated') recreated.add(partition);
     if (state?.fault && options.to !== 'table')
       notes.push(`${partition}: anything that the sink already has from there on will be written again.`);
     moves.push({ partition, from, to, written_again: Math.max(0, reached - to), skipped: Math.max(0, to - reached) });
@@ -98,8 +100,12 @@ async function rewind(scope: Scope, options: RewindOptions): Promise<number> {
   if (moved) {
     for (const { partition, to } of moves) {
       // The workers may have passed it since, and what was not announced must not be written again.
-      const atOffset: Choice = (position) =>
-        position && forward.has(partition) && furthest(position) > to ? position : { next: to };
+      const atOffset: Choice = (position) => {
+        if (position && forward.has(partition) && furthest(position) > to) return position;
+        // What was parked from the old stream has nothing to do with the new one's offsets.
+        const fresh = { before: to, offsets: '', incarnation: clock.now() };
+        return { next: to, parked: recreated.has(partition) ? fresh : position?.parked };
+      };
       const choice =
         own && options.to === 'table'
           ? once((position) => afterTable(config, own, partition, position, true))
@@ -127,11 +133,11 @@ function describe({ partition, from, to, written_again: again, skipped }: Move):
 
 const furthest = ({ next, plan }: Checkpoint) => plan?.mark.next ?? next;
 
-type Choice = (position: Checkpoint | undefined) => Offset | Promise<Offset>;
+type Choice = (position: Checkpoint | undefined) => Checkpoint | Promise<Checkpoint>;
 
 /** Workers that have stopped keep taking over at the same position, and would always win against a new query. */
 function once(choice: Choice): Choice {
-  const made = new Map<string | undefined, Offset | Promise<Offset>>();
+  const made = new Map<string | undefined, ReturnType<Choice>>();
   return (position) => {
     const key = JSON.stringify(position);
     const mark = made.get(key) ?? choice(position);

@@ -14,7 +14,7 @@ const SLOW_MS = 3000;
 const REST_MS = 3000;
 
 /** A copy is made for the frame size of the connection that carries it. */
-type CreateCopy = (frameMax: number) => Copy;
+export type CreateCopy = (frameMax: number) => Copy;
 
 type Warn = (code: unknown, problem: string) => void;
 

@@ -2,9 +2,10 @@
 import { describe } from '../errors.ts';
 import type { Message } from '../message.ts';
 import { queueDeliveryId, streamDeliveryId } from '../sources/delivery-id.ts';
-import { type Needs, needsOf, type Recipients, type SinkName } from '../sources/needs.ts';
+import { destinationsOf, type Needs, needsOf, type Recipients, renamed, type SinkName } from '../sources/needs.ts';
 import type { Delivery, Parking } from '../sources/source.ts';
-import type { CopyPublisher } from './copy-publisher.ts';
+import type { CopyPublisher, CreateCopy } from './copy-publisher.ts';
+import { copyParked, readParked } from './parked/copies.ts';
 import { readCopy, writeCopy } from './stored-format.ts';
 import { type Original, type StreamPlace, toMessage } from './to-message.ts';
 import type { Held } from './window.ts';
@@ -17,6 +18,8 @@ export interface DeliveryContext {
   readonly copies: boolean;
   readonly sinks: readonly SinkName[];
   readonly parked: CopyPublisher;
+  /** Only for a stream. It goes into the copies of the messages that are read from it. */
+  readonly incarnation?: number;
 }
 
 export class RabbitDelivery implements Delivery {
@@ -29,12 +32,13 @@ export class RabbitDelivery implements Delivery {
 
   readonly #original: Original;
   readonly #held: Held;
-  readonly #parked: CopyPublisher;
+  readonly #context: DeliveryContext;
   readonly #needs: Needs;
   #state: 'open' | 'parking' | 'released' = 'open';
   #parking: AbortController | undefined;
 
-  constructor(held: Held, { queue, copies, sinks: all, parked }: DeliveryContext, stream?: StreamPlace) {
+  constructor(held: Held, context: DeliveryContext, stream?: StreamPlace) {
+    const { queue, copies, sinks: all } = context;
     const { raw, channel } = held;
     const now = channel.clock.now();
     const deliveryId = stream
@@ -51,11 +55,17 @@ export class RabbitDelivery implements Delivery {
       this.message = toMessage({ content, fields, id, stream, properties: {} }, queue, now, deliveryId);
       this.fault = { reason: 'unreadable', detail: `Its properties or headers cannot be read (${describe(error)}).` };
     }
-    const { sinks, storedIn, wasParked } = this.#original;
-    this.replay = wasParked || sinks || storedIn ? { sinks: sinks ?? [], storedIn } : undefined;
+    const { sinks, storedIn, destinations, wasParked } = this.#original;
+    const replay = wasParked || sinks || storedIn ? { sinks: sinks ?? [], storedIn } : undefined;
+    this.replay = replay && this.#original.stream ? renamed(replay, destinations, all) : replay;
     this.#needs = needsOf(this.replay, all);
     this.#held = held;
-    this.#parked = parked;
+    this.#context = context;
+  }
+
+  /** Of the stream, when the message was read from it. */
+  get incarnation(): number {
+    return this.#original.incarnation ?? this.#context.incarnation ?? 0;
   }
 
   get revoked(): boolean {
@@ -81,22 +91,36 @@ export class RabbitDelivery implements Delivery {
     if (this.#state === 'open') this.#release(true);
   }
 
-  async park(parking: Parking): Promise<boolean> {
+  park(parking: Parking): Promise<boolean> {
+    const { sinks, parked } = this.#context;
+    const note = {
+      ...parking,
+      parkedAt: new Date(this.#held.channel.clock.now()).toISOString(),
+      ...(this.#original.stream && { destinations: destinationsOf(sinks), incarnation: this.incarnation }),
+    };
+    return this.#move(parked, (frameMax) => writeCopy(this.#original, this.message, frameMax, note));
+  }
+
+  /** In place of `ack` or `park`, for a stored copy that no sink has been given: moves it as it is. */
+  passOn(to: CopyPublisher): Promise<boolean> {
+    const { raw } = this.#held;
+    return this.#move(to, (frameMax) => copyParked(raw, readParked(raw, this.#context.queue), frameMax));
+  }
+
+  async #move(to: CopyPublisher, copy: CreateCopy): Promise<boolean> {
     if (this.#state !== 'open') return false;
     this.#state = 'parking';
-    const stored = !this.revoked && (await this.#store(parking));
+    const stored = !this.revoked && (await this.#store(to, copy));
     this.#release(stored);
     return stored;
   }
 
-  async #store(parking: Parking): Promise<boolean> {
-    const { channel, window } = this.#held;
-    const note = { ...parking, parkedAt: new Date(channel.clock.now()).toISOString() };
-    const copy = (frameMax: number) => writeCopy(this.#original, this.message, frameMax, note);
+  async #store(to: CopyPublisher, copy: CreateCopy): Promise<boolean> {
+    const { window } = this.#held;
     this.#parking = new AbortController();
     const giveUp = () => this.#parking?.abort();
     window.ended.addEventListener('abort', giveUp);
-    const stored = await this.#parked.publishUntilConfirmed(copy, this.#parking.signal);
+    const stored = await to.publishUntilConfirmed(copy, this.#parking.signal);
     window.ended.removeEventListener('abort', giveUp);
     return stored;
   }

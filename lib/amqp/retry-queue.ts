@@ -6,7 +6,7 @@ import { BrokerError } from './errors.ts';
 import { managementOf } from './management.ts';
 import type { ParkingQueue } from './parking-queue.ts';
 import { whyUnsafeToRead } from './requeue-safety.ts';
-import { Subscription } from './subscription.ts';
+import { Subscription, type SubscriptionPlan } from './subscription.ts';
 import { ensureCompanion } from './topology.ts';
 
 export interface RetryPlan {
@@ -16,7 +16,7 @@ export interface RetryPlan {
   name: string;
   /** The queue or stream that its messages came from. */
   source: string;
-  handler: DeliveryHandler;
+  handler: Pick<DeliveryHandler, 'sinks' | 'memory'> & SubscriptionPlan['handler'];
   /** Its part of the handler's memory. */
   fraction: number;
   parking: ParkingQueue;

@@ -18,6 +18,8 @@
 //   x-millrace-detail         text       when parked: for a person, at most 1,000 characters
 //   x-millrace-sinks          [text]     when parked: the sinks that lack it, or none if no sink wanted it
 //   x-millrace-stored-in      [text]     when parked after a transform or from a stream: the sinks that have all their outputs
+//   x-millrace-destinations   table      when parked from a stream: for each sink's name at the time, its topic or table
+//   x-millrace-incarnation    number     the same, if the stream has been recreated: as in its journals (checkpoint.ts)
 //   x-millrace-parked-at      text       when parked: ISO 8601
 //
 // When all that does not fit in a header frame, the original's properties and headers become the UTF-8 JSON
@@ -33,6 +35,7 @@ import { deflateSync, inflateSync } from 'node:zlib';
 import type { Options } from 'amqplib';
 import type { Message } from '../message.ts';
 import { firstDeliveryOf, streamDeliveryId } from '../sources/delivery-id.ts';
+import type { Destinations } from '../sources/needs.ts';
 import type { Parking } from '../sources/source.ts';
 import { isDeathHeader } from './dead-letters.ts';
 import { fitsInFrame } from './encoded-size.ts';
@@ -56,6 +59,7 @@ const isTable = (value: unknown): value is Table =>
   typeof value === 'object' && value !== null && !Array.isArray(value) && !Buffer.isBuffer(value);
 const isNames = (value: unknown): value is string[] =>
   Array.isArray(value) && value.every((each) => typeof each === 'string');
+const isDestinations = (value: unknown): value is Destinations => isTable(value) && isNames(Object.values(value));
 const textOr = <T>(value: unknown, otherwise: T) => (typeof value === 'string' ? value : otherwise);
 const pick = (table: object, wanted: (key: string, value: unknown) => boolean): Table =>
   Object.fromEntries(Object.entries(table).filter(([key, value]) => wanted(key, value)));
@@ -67,7 +71,7 @@ const isKeptProperty = (key: string, value: unknown) =>
     : (typeof value === 'number' || typeof value === 'bigint') && NUMBER_PROPERTIES.includes(key);
 
 /** `parkedAt` is empty if the time is not known. */
-type Note = Parking & { parkedAt: string };
+type Note = Parking & Pick<Original, 'destinations' | 'incarnation'> & { parkedAt: string };
 
 function stampOf(message: Message, parking: Note | undefined): Table {
   return {
@@ -85,6 +89,8 @@ function stampOf(message: Message, parking: Note | undefined): Table {
       'x-millrace-detail': parking.detail.slice(0, MAX_DETAIL_CHARACTERS),
       'x-millrace-sinks': [...parking.sinks],
       ...(parking.storedIn && { 'x-millrace-stored-in': [...parking.storedIn] }),
+      ...(parking.destinations && { 'x-millrace-destinations': parking.destinations }),
+      ...(parking.incarnation && { 'x-millrace-incarnation': parking.incarnation }),
       'x-millrace-parked-at': parking.parkedAt,
     }),
   };
@@ -144,6 +150,7 @@ export function readCopy(copy: Original): Original {
   const table: Table = copy.properties.headers ?? {};
   const { 'x-millrace-sinks': sinks, 'x-millrace-stored-in': storedIn } = table;
   const { 'x-millrace-stream': name, 'x-millrace-offset': offset } = table;
+  const { 'x-millrace-destinations': destinations, 'x-millrace-incarnation': incarnation } = table;
   const stream = typeof name === 'string' && typeof offset === 'number' ? { name, offset } : undefined;
   // A list that makes no sense is taken to mean every sink, since a duplicate is better than a gap.
   const listsSinks = isNames(sinks) && sinks.length > 0;
@@ -158,6 +165,8 @@ export function readCopy(copy: Original): Original {
     sinks: listsSinks ? sinks : undefined,
     ...(isNames(storedIn) && { storedIn }),
     ...(stream && { stream }),
+    ...(isDestinations(destinations) && { destinations }),
+    ...(typeof incarnation === 'number' && { incarnation }),
     firstDelivery: stream
       ? streamDeliveryId(stream.name, stream.offset)
       : textOr(table['x-millrace-delivery-id'], undefined),

@@ -9,7 +9,6 @@
 import { once } from 'node:events';
 import { supervise } from '../backoff.ts';
 import { codeOf, describe } from '../errors.ts';
-import type { DeliveryHandler } from '../sources/source.ts';
 import { unlessAborted } from '../waiting.ts';
 import type { SharedConnection } from './connection.ts';
 import { ConsumerChannel } from './consumer-channel.ts';
@@ -32,7 +31,7 @@ const TOO_LARGE =
 export interface SubscriptionPlan extends PrefetchPlan {
   connection: SharedConnection;
   queue: string;
-  handler: Pick<DeliveryHandler, 'take'>;
+  handler: { take(delivery: RabbitDelivery): void };
   context: DeliveryContext;
   /** Told of each message that the handler gets. It may return what to call when that is no longer held. */
   keep?(raw: Held['raw']): RabbitDelivery['onRelease'];

@@ -1,6 +1,7 @@
 import type { MessageProperties } from 'amqplib';
 import { contentId, type Json, type Message, mergeHeaders } from '../message.ts';
 import { copyDeliveryId } from '../sources/delivery-id.ts';
+import type { Destinations } from '../sources/needs.ts';
 import { PROPERTY_HEADERS } from '../sources/properties.ts';
 import { timestampMs } from '../sources/timestamps.ts';
 import { headersToJson, producerUserId } from './headers.ts';
@@ -23,6 +24,8 @@ export interface Original {
   firstDelivery?: string | undefined;
   sinks?: string[] | undefined;
   storedIn?: string[] | undefined;
+  destinations?: Destinations | undefined;
+  incarnation?: number | undefined;
   wasParked?: boolean | undefined;
   stream?: StreamPlace | undefined;
   /** Stands in for `properties.headers` when the copy kept them as JSON. */

@@ -69,6 +69,17 @@ export class Journey {
     if (!this.#refusals.has(sink)) this.#refusals.set(sink, why);
   }
 
+  /** Once every sink has answered: whether this one was given all its outputs, and took them. */
+  isStoredIn(sink: Sink): boolean {
+    return !this.#refusals?.has(sink.name) && this.outputs.some(({ sinks }) => sinks.includes(sink));
+  }
+
+  /** Where in a stream it has just been read, if the sink lacks it. A replay's place has been passed already. */
+  placeFor(sink: Sink): Position | undefined {
+    const { position } = this.delivery;
+    return position && !position.isReplay && this.delivery.needs(sink.name) ? position : undefined;
+  }
+
   /** For a message that no sink was given this time, so that it lacks what it lacked before. */
   unsent({ reason, detail, stack }: Refused, sinks: readonly string[]): Verdict {
     const storedIn = this.#storedBefore(sinks);

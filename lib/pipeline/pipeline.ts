@@ -90,6 +90,7 @@ export class Pipeline {
     for (const queue of queues) {
       const consumer = queue.consume({
         sinks: sinks.map(({ sink, kind }) => ({ name: sink.name, kind })),
+        writesOnce: sinks.some(({ sink }) => sink.takeOver),
         memory: this.#ledger.account('bodies', queues.length),
         take: (delivery) => this.#take(delivery),
         takeOver: async (name, partition, journal) =>
@@ -179,8 +180,8 @@ export class Pipeline {
 
   /** A sink that keeps its own checkpoint must not pass this message until it is parked. */
   #leaveOut(journey: Journey, sink: Sink): void {
-    const { delivery } = journey;
-    if (delivery.position && delivery.needs(sink.name)) sink.awaitParking?.(delivery.position, journey.parked);
+    const position = journey.placeFor(sink);
+    if (position) sink.awaitParking?.(position, journey.parked);
   }
 
   #ack(journey: Journey, fate: Fate): void {
@@ -194,8 +195,13 @@ export class Pipeline {
     const { transform, emit } = this.#parts;
     const sinks = [...this.#writers.keys()].map(({ name }) => name);
     const { parking, stack } = unsent ? journey.unsent(unsent, sinks) : journey.refusal(transform && sinks);
+    const noted = [...this.#writers.keys()].flatMap((sink) => {
+      const position = unsent || !journey.isStoredIn(sink) ? journey.placeFor(sink) : undefined;
+      return (position && sink.willPark?.(position)) ?? [];
+    });
     journey.forgetOutputs();
-    if (!(await this.#watchdog.parking(journey, journey.delivery.park(parking))))
+    const park = () => journey.delivery.park(parking);
+    if (!(await this.#watchdog.parking(journey, noted.length > 0 ? Promise.all(noted).then(park) : park())))
       return this.#settled(journey, 'requeued');
     journey.confirmParked();
     const { reason } = parking;

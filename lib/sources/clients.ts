@@ -12,6 +12,7 @@ type PipelinePlace = Pick<PipelineInfo, 'project' | 'pipeline'>;
 export function pipelineInfoOf(settings: PipelineConfig, place: PipelinePlace): PipelineInfo {
   const sinks = sinksOf(settings).map(({ name, kind, config }) => ({
     name,
+    kind: kind.key,
     destination: `${kind.key}:${config.project ?? place.project}.${kind.destination(config)}`,
     routingKeys: config.routing_keys,
   }));

@@ -11,6 +11,34 @@ export interface Recipients {
 export interface SinkName {
   readonly name: string;
   readonly kind: string;
+  /** Only for a stream's sinks: the topic or table in full. */
+  readonly destination?: string | undefined;
+}
+
+/** Each sink's topic or table, by the name that the sink had when a copy was made. */
+export type Destinations = Readonly<Record<string, string>>;
+
+export const destinationsOf = (sinks: readonly SinkName[]): Destinations =>
+  Object.fromEntries(sinks.flatMap(({ name, destination }) => (destination ? [[name, destination]] : [])));
+
+/** What a copy from a stream says, in the names that its topics and tables have today. */
+export function renamed(copy: Recipients, then: Destinations | undefined, sinks: readonly SinkName[]): Recipients {
+  const named = (name: string) => sinks.find((sink) => sink.name === name);
+  if (!then) {
+    // A lone sink has its kind's name. If that has become a list, each has the message or reads the stream for itself.
+    const ofKind = (name: string) => sinks.filter(({ kind }) => kind === name).map((sink) => sink.name);
+    return { ...copy, storedIn: copy.storedIn?.flatMap((name) => (named(name) ? name : [name, ...ofKind(name)])) };
+  }
+  const destinations = new Map(Object.entries(then));
+  const today = (name: string) =>
+    destinations.has(name) ? sinks.find(({ destination }) => destination === then[name])?.name : name;
+  // One that is gone keeps its name, under which a new one may have taken its place, unless an old one has that now.
+  const gone = (name: string) =>
+    Object.values(then).includes(named(name)?.destination ?? '') ? `${then[name]}` : name;
+  return {
+    sinks: copy.sinks.map((name) => today(name) ?? gone(name)),
+    storedIn: copy.storedIn?.flatMap((name) => today(name) ?? []),
+  };
 }
 
 export type Needs = (sink: string) => boolean;

@@ -1,5 +1,6 @@
 // What the commands know about parked messages, whichever system keeps them.
 import type { Message } from '../message.ts';
+import type { Destinations } from './needs.ts';
 
 /** The reason of a message that something other than a worker put in the parking place. */
 export const UNKNOWN_REASON = 'unknown';
@@ -12,6 +13,8 @@ export interface ParkedMessage {
   readonly sinks: readonly string[] | undefined;
   /** Those that are known to have it. */
   readonly storedIn?: readonly string[] | undefined;
+  /** Only from a stream: what those names stood for. */
+  readonly destinations?: Destinations | undefined;
   /** ISO 8601 in UTC, so that the order of the texts is that of the times. */
   readonly parkedAt: string | undefined;
 }

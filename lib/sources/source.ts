@@ -69,6 +69,8 @@ export interface Consumer {
 
 export interface DeliveryHandler {
   readonly sinks: readonly SinkName[];
+  /** Some sink saves checkpoints of its own, so only a partition's owner can write what is replayed from it. */
+  readonly writesOnce?: boolean;
   /** Never throws. */
   take(delivery: Delivery): void;
   /** Told of each message that the source parks by itself, because it cannot be made into a delivery. */
@@ -138,7 +140,7 @@ export interface PipelineInfo {
   /** Some sink needs the messages in their order. */
   ordered: boolean;
   /** `destination` is the topic or table in full. */
-  sinks: readonly { name: string; destination: string; routingKeys?: readonly string[] | undefined }[];
+  sinks: readonly (SinkName & { destination: string; routingKeys?: readonly string[] | undefined })[];
 }
 
 /** Where one pipeline's messages come from. */

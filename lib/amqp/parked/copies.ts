@@ -19,6 +19,7 @@ export function readParked(raw: ConsumeMessage, queue: string): ParkedMessage {
     detail: text('detail'),
     sinks: original.sinks,
     ...(original.storedIn && { storedIn: original.storedIn }),
+    ...(original.destinations && { destinations: original.destinations }),
     parkedAt: Number.isNaN(parkedAt) ? undefined : new Date(parkedAt).toISOString(),
   };
 }
@@ -35,6 +36,14 @@ export function copyParked(raw: ConsumeMessage, parked: ParkedMessage, frameMax:
   const options = { ...properties, persistent: true, headers: { ...route, ...kept, ...added } };
   if (!('CC' in kept || 'BCC' in kept) && fitsInFrame(options, frameMax)) return { content: raw.content, options };
   const original = readCopy(raw);
-  const { storedIn } = original;
-  return writeCopy(original, message, frameMax, { reason, detail, sinks, parkedAt, ...(storedIn && { storedIn }) });
+  const { storedIn, destinations, incarnation } = original;
+  return writeCopy(original, message, frameMax, {
+    reason,
+    detail,
+    sinks,
+    parkedAt,
+    storedIn,
+    destinations,
+    incarnation,
+  });
 }

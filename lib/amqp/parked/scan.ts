@@ -183,11 +183,14 @@ class Pass {
     return this.#replayedWithPriority.has(message.id) && parkedAt > this.#startedAt;
   }
 
-  /** A worker that dies just after parking a stream's message parks it again, and to replay both would write it twice. */
-  #isRepeat({ content }: ConsumeMessage, { message, sinks, storedIn, parkedAt = '' }: ParkedMessage): boolean {
+  /** A worker that dies just after parking a stream's message parks it again, and a topic would get both copies. */
+  #isRepeat(
+    { content }: ConsumeMessage,
+    { message, sinks, storedIn, destinations, parkedAt = '' }: ParkedMessage,
+  ): boolean {
     // One that was parked during this pass may be the only copy left of one that it has replayed.
     if (message.streamOffset === undefined || parkedAt > this.#startedAt) return false;
-    const key = JSON.stringify([message.queue, message.streamOffset, crc32(content), sinks, storedIn]);
+    const key = JSON.stringify([message.queue, message.streamOffset, crc32(content), sinks, storedIn, destinations]);
     return this.#replayedOffsets.size === this.#replayedOffsets.add(key).size;
   }
 

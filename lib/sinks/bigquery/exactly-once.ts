@@ -9,17 +9,23 @@
 //                            └─ in doubt ─► send the same again, or else finalize and count, as a new owner does
 //
 // Nothing is ever written twice to be compared, so a transform need not give the same outputs each time.
+//
+// A replay is an append like any other. Its plan moves no offset, and says instead which parked messages it writes.
 import type { Clock } from '../../clock.ts';
 import { MillraceError } from '../../errors.ts';
 import type { Message } from '../../message.ts';
-import type { Committer, Journal, Offset, PendingAppend } from '../../sources/checkpoint.ts';
+import type { Committer, Journal, Offset, ParkedRecord, PendingAppend } from '../../sources/checkpoint.ts';
 import { ignore, unlessAborted } from '../../waiting.ts';
 import { failedAttempt, type Outcome, type Retry } from '../sink.ts';
+import { ParkedOffsets } from './parked-offsets.ts';
+import { Patience } from './patience.ts';
 
 /** BigQuery forgets a write stream after three days without traffic. */
 const IDLE_MS = 86_400_000;
 /** How long a batch waits for a message in its midst to be parked, before the part ahead of that message goes alone. */
 const PARKING_MS = 500;
+/** Of parked offsets. They take a few bytes each, in every checkpoint. */
+const MANY_RANGES = 200;
 
 export interface Appended {
   outcome: Outcome;
@@ -54,7 +60,13 @@ export class ExactlyOnce implements Committer {
   readonly #sink: string;
   /** Messages that will have no row. No plan may pass one until it is safely parked. */
   readonly #parking = new Map<Offset, Promise<unknown>>();
+  readonly #parked: ParkedOffsets;
+  readonly #patience: Patience;
   #done: Offset;
+  /** The furthest that any plan has reached. */
+  #planned = 0;
+  /** For each row of the latest plan, its message. */
+  #sent: readonly Offset[] = [];
   /** Its rows may or may not be stored. */
   #doubt: PendingAppend | undefined;
   #open: { name: string; rows: number; usedAt: number } | undefined;
@@ -65,14 +77,40 @@ export class ExactlyOnce implements Committer {
     const committer = new ExactlyOnce(sink, journal, streams, clock);
     const failure = await committer.#settleDoubt();
     if (failure) throw new MillraceError('sink_failed', `${failure.problem}. ${failure.fix ?? 'Trying again.'}`);
+    // These are read from the stream again, so the copies that the last owner made of them count for nothing.
+    committer.#parked.delete(committer.#done.next, Number.MAX_SAFE_INTEGER);
     return committer;
   }
 
   private constructor(sink: string, journal: Journal, streams: WriteStreams, clock: Clock) {
-    const { plan, ...done } = journal.checkpoint;
+    const { plan, parked: _, ...done } = journal.checkpoint;
     [this.#sink, this.#journal, this.#streams, this.#clock] = [sink, journal, streams, clock];
     [this.#done, this.#doubt] = [done, plan];
+    [this.#parked, this.#patience] = [new ParkedOffsets(journal.checkpoint), new Patience(clock)];
     journal.ended.addEventListener('abort', () => this.#leave());
+  }
+
+  get parked(): ParkedRecord {
+    const parked = this.#parked;
+    return {
+      has: (offset) => parked.has(offset),
+      get isLarge() {
+        return parked.ranges > MANY_RANGES;
+      },
+      forget: () => parked.add(0, this.#done.next),
+    };
+  }
+
+  /**
+   * The message has no row, and is about to be parked. That must wait for the promise, if there is one: a table that was
+   * not given the message may have passed it, and a replay may yet be routed to that table.
+   */
+  willPark({ next }: Offset): Promise<void> | undefined {
+    this.#parked.add(next - 1);
+    if (next > this.#planned) return undefined;
+    const saved = this.#inTurn(async () => (this.#isParkedSaved ? undefined : this.#save(this.#doubt)));
+    // A journal that fails has ended, and the message is revoked with it.
+    return unlessAborted(this.#journal.ended, saved.catch(ignore));
   }
 
   /** `parked` never resolves unless the parked copy is confirmed. */
@@ -98,7 +136,12 @@ export class ExactlyOnce implements Committer {
     // A message is parked when all sinks have answered, and another table may be waiting for these rows' own answer.
     const inTheMidst = this.blocker(last);
     if (inTheMidst && !(await this.#clock.within(PARKING_MS, inTheMidst)) && !ended.aborted) return { kind: 'split' };
-    return this.#inTurn(() => this.#append(rows)).catch((error) => (ended.aborted ? undefined : Promise.reject(error)));
+    return this.#appendInTurn(rows, false);
+  }
+
+  /** The same, for replayed messages in any order. One that the table does not lack is accepted, and not written. */
+  replay(rows: readonly Row[]): Promise<Outcome | undefined> {
+    return this.#appendInTurn(rows, true);
   }
 
   advance(mark: Offset): Promise<void> {
@@ -106,19 +149,53 @@ export class ExactlyOnce implements Committer {
       if (this.#doubt) return;
       if (mark.next > this.#done.next) this.#done = mark;
       const { next, plan } = this.#journal.checkpoint;
-      if (plan || next < this.#done.next) await this.#journal.save(this.#done);
+      if (plan || next < this.#done.next || !this.#isParkedSaved) await this.#save();
     });
   }
 
-  async #append(all: readonly Row[]): Promise<Outcome> {
+  get #isParkedSaved(): boolean {
+    return this.#journal.checkpoint.parked?.offsets === this.#parked.toStored(0).offsets;
+  }
+
+  #save(plan?: PendingAppend): Promise<void> {
+    const done = this.#done;
+    this.#planned = Math.max(this.#planned, (plan?.mark ?? done).next);
+    return this.#journal.save({
+      ...done,
+      parked: this.#parked.toStored(plan?.mark.next ?? done.next),
+      ...(plan && { plan }),
+    });
+  }
+
+  #appendInTurn(rows: readonly Row[], isReplay: boolean): Promise<Outcome | undefined> {
+    const appended = this.#inTurn(() => this.#append(rows, isReplay));
+    return appended.catch((error) => (this.#journal.ended.aborted ? undefined : Promise.reject(error)));
+  }
+
+  /** Those that the table does not have. Of two copies of one replayed message, that is only the first. */
+  #lacking(rows: readonly Row[], isReplay: boolean): Row[] {
+    const { next } = this.#done;
+    if (!isReplay) return rows.filter(({ mark }) => mark.next > next);
+    const firsts = new Map(rows.toReversed().map(({ mark }) => [mark.next, mark]));
+    return rows.filter(
+      ({ mark }) => mark.next <= next && this.#parked.has(mark.next - 1) && firsts.get(mark.next) === mark,
+    );
+  }
+
+  async #append(all: readonly Row[], isReplay: boolean): Promise<Outcome> {
     this.#journal.ended.throwIfAborted();
     const doubt = this.#doubt;
-    const isSame = doubt && this.#open && doubt.mark === all.at(-1)?.mark && doubt.to - doubt.from === all.length;
+    let rows = this.#lacking(all, isReplay);
+    const isSame =
+      doubt &&
+      this.#open &&
+      rows.length === this.#sent.length &&
+      rows.every((row, index) => row.mark === this.#sent[index]);
     const failure = isSame ? undefined : await this.#settleDoubt();
     if (failure) return failure;
-    const rows = all.filter(({ mark }) => mark.next > this.#done.next);
-    const mark = rows.at(-1)?.mark;
-    if (!mark) return { kind: 'accepted' };
+    if (doubt && !isSame) rows = this.#lacking(all, isReplay);
+    const last = rows.at(-1)?.mark;
+    if (!last) return { kind: 'accepted' };
 
     const now = this.#clock.now();
     if (!isSame && this.#open && now - this.#open.usedAt > IDLE_MS) this.#leave();
@@ -128,9 +205,13 @@ export class ExactlyOnce implements Committer {
       this.#open = { name, rows: 0, usedAt: now };
     }
     const open = this.#open;
-    const plan = { writeStream: open.name, from: open.rows, to: open.rows + rows.length, mark };
-    if (!isSame) await this.#journal.save({ ...this.#done, plan });
-    this.#doubt = plan;
+    const marks = rows.map(({ mark }) => mark);
+    const effect = isReplay
+      ? { mark: this.#done, replayed: [...new Set(marks)].map(({ next }) => next - 1) }
+      : { mark: last };
+    const plan = { writeStream: open.name, from: open.rows, to: open.rows + rows.length, ...effect };
+    if (!isSame) await this.#save(plan);
+    [this.#doubt, this.#sent] = [plan, marks];
     const { outcome, inDoubt, closed } = await this.#streams
       .append(
         open.name,
@@ -138,20 +219,22 @@ export class ExactlyOnce implements Committer {
         rows.map(({ message }) => message),
       )
       .catch((error) => ({ outcome: failedAttempt(error, this.#sink), inDoubt: true, closed: false }));
+    const keepsFailing = this.#patience.runsOut(outcome);
     if (outcome.kind === 'accepted') {
-      [open.rows, open.usedAt, this.#done, this.#doubt] = [plan.to, now, mark, undefined];
+      this.#landed(plan);
+      [open.rows, open.usedAt, this.#doubt] = [plan.to, now, undefined];
       return outcome;
     }
-    if (closed) this.#leave();
+    if (closed || keepsFailing) this.#leave();
     if (!inDoubt && !isSame) this.#doubt = undefined;
-    else if (outcome.kind === 'retry' && outcome.suspicion && mark === rows[0]?.mark) {
+    else if (outcome.kind === 'retry' && outcome.suspicion && last === rows[0]?.mark) {
       // This one message may be parked for the failure, which is right only once it is certain to have no row.
       const unsettled = await this.#settleDoubt();
-      if (unsettled || this.#done === mark) return unsettled ?? { kind: 'accepted' };
+      if (unsettled || this.#lacking(rows, isReplay).length === 0) return unsettled ?? { kind: 'accepted' };
     } else if (outcome.kind !== 'retry') {
       // An earlier attempt may have stored what this one refuses, and a stored message must not be parked.
       this.#leave();
-      return this.#append(all);
+      return this.#append(all, isReplay);
     }
     // The refusals count from the first row that was sent.
     return outcome.kind === 'refused' && rows.length < all.length ? { kind: 'split' } : outcome;
@@ -168,18 +251,26 @@ export class ExactlyOnce implements Committer {
         rows === 'lost'
           ? 'BigQuery no longer counts its write stream'
           : 'its write stream has rows that no plan explains';
+      const what = plan.replayed
+        ? 'the last messages that were replayed'
+        : `offsets ${this.#done.next} to ${plan.mark.next - 1}`;
       const error = new MillraceError(
         'position_unknown',
-        `It cannot be told whether ${this.#sink} has offsets ${this.#done.next} to ${plan.mark.next - 1}, since ${why}. ` +
+        `It cannot be told whether ${this.#sink} has ${what}, since ${why}. ` +
           `Nothing is written until you run \`millrace rewind --sink ${this.#sink} --to table\` with this --partition.`,
       );
       this.#journal.end(error);
       throw error;
     }
-    if (rows === plan.to) this.#done = plan.mark;
-    await this.#journal.save(this.#done);
+    if (rows === plan.to) this.#landed(plan);
+    await this.#save();
     this.#doubt = undefined;
     return undefined;
+  }
+
+  #landed({ mark, replayed = [] }: PendingAppend): void {
+    this.#done = mark;
+    for (const offset of replayed) this.#parked.delete(offset);
   }
 
   #leave(): void {

@@ -11,7 +11,6 @@ import type { Outcome, Retry, SinkContext } from '../sink.ts';
 import { Connection, type KnownTable } from './connection.ts';
 import type { CreateRequest } from './encode.ts';
 import type { Appended, WriteStreams } from './exactly-once.ts';
-import { extraFields } from './lag.ts';
 import { API, type AppendResponse, createWriteStream, finalizeWriteStream } from './write-api.ts';
 
 /** Where a batch goes, once it is encoded. */
@@ -31,6 +30,9 @@ interface Parts extends Pick<SinkContext, 'clock' | 'timeoutMs'> {
 /** Finalized, or expired after three days without traffic. */
 const isClosed = ({ code, reason }: Status) =>
   reason === 'STREAM_FINALIZED' || reason === 'STREAM_NOT_FOUND' || code === grpc.status.NOT_FOUND;
+
+/** These refuse the request as it stands, so the same write stream can take the next one at the same offset. */
+const STORES_NOTHING = [grpc.status.INVALID_ARGUMENT, grpc.status.FAILED_PRECONDITION];
 
 export class CommittedStreams implements WriteStreams {
   readonly #parts: Parts;
@@ -66,7 +68,7 @@ export class CommittedStreams implements WriteStreams {
     const state = { inDoubt: false, closed: false };
     const answered = (status: Status, namesRows = false) => {
       state.closed = isClosed(status);
-      return state.closed || namesRows || extraFields(status).length > 0;
+      return state.closed || namesRows || STORES_NOTHING.includes(status.code);
     };
     const send: AppendTarget['send'] = async (table, request, expired) => {
       const client = await this.#clients.get();

@@ -3,7 +3,7 @@ import { setMaxListeners } from 'node:events';
 import type { RabbitmqConfig } from '../../amqp/config.ts';
 import type { ConnectionPair } from '../../amqp/connection.ts';
 import { BrokerError } from '../../amqp/errors.ts';
-import { unlessAborted } from '../../waiting.ts';
+import { ignore, unlessAborted } from '../../waiting.ts';
 import type { Committer, Offset, PartitionRef } from '../checkpoint.ts';
 import type { DeliveryHandler, PipelineInfo } from '../source.ts';
 import type { Companions } from './companions.ts';
@@ -14,8 +14,10 @@ import type { JournalLog } from './journal-log.ts';
 import { journalOf } from './names.ts';
 import { endOf, resolveStart } from './peek.ts';
 import { Reader } from './reader.ts';
+import { Replays } from './replays.ts';
 
 const SAVE_MS = 500;
+const FORGET_MS = 10_000;
 /** A sink that is further behind than this, as one that is backfilled, gets a reader of its own and delays no other. */
 const TOGETHER_OFFSETS = 50_000;
 
@@ -53,6 +55,7 @@ export class PartitionSession {
   readonly #partition: PartitionRef;
   readonly #over = new AbortController();
   readonly #gaps: Gaps;
+  readonly #replays: Replays;
   readonly #progress = new Map<Reader, SinkProgress[]>();
   #stopped = false;
 
@@ -62,6 +65,7 @@ export class PartitionSession {
     this.#partition = { name: partition };
     const overtaken = (from: number, to: number) => handler.overtaken(partition, from, to);
     this.#gaps = new Gaps({ connection: connections.consuming, partition, overtaken, warn });
+    this.#replays = new Replays(this.#partition, connections.consuming, this.#over.signal);
     // Each sink's journal listens several times.
     setMaxListeners(0, this.#over.signal);
     this.#over.signal.addEventListener('abort', () => void this.stop());
@@ -70,7 +74,12 @@ export class PartitionSession {
   /** Rejects with why it ended. */
   async run(started: () => void): Promise<never> {
     const { signal } = this.#over;
-    const { clock } = this.#parts.connections.consuming;
+    const { connections, companions, partition } = this.#parts;
+    const { clock } = connections.consuming;
+    const detach = companions.attach(partition, this.#replays);
+    const forgetting = clock.every(FORGET_MS, () =>
+      this.#replays.forgetIf(() => companions.areEmpty(partition)).catch(ignore),
+    );
     try {
       await unlessAborted(signal, this.#start());
       if (!signal.aborted) started();
@@ -81,13 +90,15 @@ export class PartitionSession {
     } catch (error) {
       this.#over.abort(error);
     }
+    forgetting.cancel();
+    detach();
     throw signal.reason;
   }
 
   /** No delivery follows. Resolves when those that are held are settled. */
   async stop(): Promise<void> {
     this.#stopped = true;
-    await Promise.all(this.readers.map((reader) => reader.stop()));
+    await Promise.all([...this.readers, this.#replays].map((each) => each.stop()));
   }
 
   async save(): Promise<void> {
@@ -124,10 +135,15 @@ export class PartitionSession {
     };
     const progress = await Promise.all(info.sinks.map((sink) => this.#follow(sink, begin)));
     if (this.#stopped) return;
+    this.#replays.start(
+      progress.flatMap(({ name, journal, committer: { parked } }) => (parked ? { name, journal, parked } : [])),
+    );
+    const context = { ...companions.contextOf(partition), incarnation: this.#replays.incarnation };
 
     const nextOf = ({ journal }: SinkProgress) => journal.checkpoint.next;
     for (let left = progress.sort((a, b) => nextOf(a) - nextOf(b)); left[0]; ) {
-      const { plan: _, ...from } = left[0].journal.checkpoint;
+      const { next, digest } = left[0].journal.checkpoint;
+      const from = { next, digest };
       const group = left.filter((each) => nextOf(each) - from.next <= TOGETHER_OFFSETS);
       left = left.slice(group.length);
       const reader = new Reader({
@@ -136,7 +152,7 @@ export class PartitionSession {
         from,
         starts: new Map(progress.map((each) => [each.name, group.includes(each) ? nextOf(each) : Infinity])),
         handler,
-        context: { queue: partition, copies: false, sinks: handler.sinks, parked: companions.parkingOf(partition) },
+        context,
         maxPrefetch: config.prefetch,
         readers,
         gap: (start, end) => this.#gaps.add(start, end),
