@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { needsOf } from '../../../lib/sources/needs.ts';
+import { needsOf, renamed } from '../../../lib/sources/needs.ts';
 
 const SINKS = [
   { name: 'pubsub', kind: 'pubsub' },
@@ -26,3 +26,31 @@ test('a table that kept the name bigquery in its list is the only one to need wh
   const kept = [...SINKS, { name: 'bigquery', kind: 'bigquery' }];
   assert.deepEqual(needing({ sinks: ['bigquery'] }, kept), ['bigquery']);
 });
+
+const TODAY = SINKS.map((sink) => ({ ...sink, destination: `${sink.kind}:${sink.name}` }));
+for (const [what, copy, then, expected] of [
+  ['a renamed table refused', { sinks: ['bigquery'] }, { bigquery: 'bigquery:items' }, ['items']],
+  [
+    'a renamed table has',
+    { sinks: ['pubsub'], storedIn: ['bigquery'] },
+    { pubsub: 'pubsub:pubsub', bigquery: 'bigquery:items' },
+    ['pubsub', 'orders'],
+  ],
+  ['a table has whose name another has taken', { sinks: [], storedIn: ['items'] }, { items: 'bigquery:old' }, ALL],
+  ['a table refused whose name a new one has taken', { sinks: ['items'] }, { items: 'bigquery:old' }, ['items']],
+  [
+    'a table refused whose name an old one has taken',
+    { sinks: ['items'] },
+    { items: 'bigquery:old', other: 'bigquery:items' },
+    ALL,
+  ],
+  [
+    'a lone table had, by a copy that names no destination',
+    { sinks: ['pubsub'], storedIn: ['bigquery'] },
+    undefined,
+    ['pubsub'],
+  ],
+]) {
+  test(`finds who needs a stream's message that ${what}`, () =>
+    assert.deepEqual(needing(renamed(copy, then, TODAY)), expected));
+}

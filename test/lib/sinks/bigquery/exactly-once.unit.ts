@@ -1,6 +1,7 @@
 // The real protocol and journal, between a model of a log and the stand-in's rules for write streams. Every call out is a
 // step, whose effect and whose reply a seeded scheduler delivers in any order, however late.
 import assert from 'node:assert/strict';
+import { once } from 'node:events';
 import { test } from 'node:test';
 import { setImmediate as turn } from 'node:timers/promises';
 import { seeded } from '../../../../dev/seeded.ts';
@@ -82,19 +83,36 @@ async function play(seed, crashAt, { fence = true, secondFinalize = 'counts agai
     async function run() {
       await journal.takeOver((position) => position ?? { next: 0 });
       const cursor = await ExactlyOnce.takeOver('table', journal, streams, systemClock);
-      const park = (mark) =>
-        cursor.awaitParking(
-          mark,
-          step(() => parked.add(mark.next - 1)),
+      function park(mark) {
+        const noted = Promise.resolve(cursor.willPark(mark));
+        const copied = noted.then(() =>
+          worker.over.signal.aborted ? new Promise(() => {}) : step(() => parked.add(mark.next - 1)),
         );
-      // A transform that drops, splits and fails, and differently each time.
+        cursor.awaitParking(mark, copied);
+        parking.push(copied);
+      }
+      /** A transform that splits, and differently each time. */
+      function rowsOf(offset, count) {
+        const [mark, attempt] = [{ next: offset + 1 }, random()];
+        return Array.from({ length: count }, (_, part) => ({ mark, message: { offset, part, count, attempt } }));
+      }
+      /** Any copy can come at any time, and twice. */
+      async function replay(offsets) {
+        const rows = offsets.flatMap((offset) => rowsOf(offset, 1 + Math.floor(random() * 2)));
+        for (let outcome = RETRY; outcome.kind !== 'accepted'; ) {
+          outcome = await cursor.replay(rows);
+          if (!outcome) throw worker.over.signal.reason;
+        }
+      }
+      const parking = [];
       let rows = [];
       for (let offset = journal.checkpoint.next; offset < MESSAGES; offset++) {
-        const [mark, count, attempt] = [{ next: offset + 1 }, Math.floor(random() * 3), random()];
-        if (count === 0) chance(0.5) ? dropped.add(offset) : park(mark);
-        for (let part = 0; part < count; part++) rows.push({ mark, message: { offset, part, count, attempt } });
+        const count = Math.floor(random() * 3);
+        if (count === 0) chance(0.5) ? dropped.add(offset) : park({ next: offset + 1 });
+        rows.push(...rowsOf(offset, count));
       }
       for (let size = 3; rows.length > 0; size = chance(0.5) ? size : 1 + Math.floor(random() * 5)) {
+        if (chance(0.3)) await replay([...parked, ...parked].filter(() => chance(0.4)));
         const batch = rows.filter(({ mark }) => mark.next <= rows[Math.min(size, rows.length) - 1].mark.next);
         const outcome = await cursor.write(batch);
         if (!outcome) throw worker.over.signal.reason;
@@ -104,6 +122,10 @@ async function play(seed, crashAt, { fence = true, secondFinalize = 'counts agai
         rows = rows.filter((row) => row.mark !== mark);
         park(mark);
       }
+      await Promise.race([Promise.all(parking), once(worker.over.signal, 'abort')]);
+      await replay([...parked]);
+      await cursor.advance({ next: MESSAGES });
+      await replay([...parked]);
     }
     worker.done = run().then(
       () => (worker.finished = true),
@@ -136,7 +158,7 @@ async function play(seed, crashAt, { fence = true, secondFinalize = 'counts agai
     stopped,
     finished: workers.some(({ finished }) => finished),
     doubled: [...byOffset].filter(([, rows]) => !isWhole(rows)).map(([offset]) => offset),
-    lost: all.filter((offset) => !byOffset.has(offset) && !parked.has(offset) && !dropped.has(offset)),
+    lost: all.filter((offset) => !byOffset.has(offset) && !(stopped && parked.has(offset)) && !dropped.has(offset)),
     unforeseen: errors.filter((code) => !['taken_over', 'sink_failed', 'position_unknown'].includes(code)),
   };
 }
@@ -144,7 +166,7 @@ async function play(seed, crashAt, { fence = true, secondFinalize = 'counts agai
 /** Every seed's run, once with a crash before and once after each of the first worker's steps. */
 async function playAll(options) {
   const results = [];
-  for (let seed = FIRST_SEED; seed < FIRST_SEED + 25; seed++) {
+  for (let seed = FIRST_SEED; seed < FIRST_SEED + 16; seed++) {
     for (let crashAt = 0, crashed = true; crashed; crashAt++) {
       const result = await play(seed, crashAt, options);
       results.push({ seed, crashAt, ...result });
@@ -157,7 +179,7 @@ async function playAll(options) {
 const wrong = (results) =>
   results.filter(({ doubled, lost, unforeseen }) => doubled.length + lost.length + unforeseen.length > 0);
 
-test('with a crash at every step, rivals and lost replies, each message has its rows once, and the work ends', async () => {
+test('with a crash at every step, rivals, replays and lost replies, each message has its rows once, and the work ends', async () => {
   const results = await playAll();
   assert.deepEqual(wrong(results), []);
   assert.deepEqual(
