@@ -27,6 +27,8 @@ export class Journey {
   readonly observer: MessageObserver | undefined;
   /** Those that some sink needs. */
   outputs = NO_OUTPUTS;
+  /** The sinks that an output is for, and that have it already. */
+  skipped: Set<Sink> | undefined;
   /** For the memory of a transform's outputs. */
   releaseOutputs: Release | undefined;
   /** Answers that its outputs still wait for. */
@@ -69,15 +71,16 @@ export class Journey {
     if (!this.#refusals.has(sink)) this.#refusals.set(sink, why);
   }
 
-  /** Once every sink has answered: whether this one was given all its outputs, and took them. */
+  /** Once every sink has answered: whether this one has all the outputs that are for it, and there were some. */
   isStoredIn(sink: Sink): boolean {
-    return !this.#refusals?.has(sink.name) && this.outputs.some(({ sinks }) => sinks.includes(sink));
+    if (this.#refusals?.has(sink.name)) return false;
+    return this.skipped?.has(sink) || this.outputs.some(({ sinks }) => sinks.includes(sink));
   }
 
-  /** Where in a stream it has just been read, if the sink lacks it. A replay's place has been passed already. */
-  placeFor(sink: Sink): Position | undefined {
+  /** Where in a stream it has just been read. A replay's place has been passed already. */
+  get place(): Position | undefined {
     const { position } = this.delivery;
-    return position && !position.isReplay && this.delivery.needs(sink.name) ? position : undefined;
+    return position?.isReplay ? undefined : position;
   }
 
   /** For a message that no sink was given this time, so that it lacks what it lacked before. */
@@ -97,7 +100,11 @@ export class Journey {
     };
     if (sinks) {
       const given = this.outputs.flatMap((output) => output.sinks.map(({ name }) => name));
-      const stored = new Set([...this.#storedBefore(sinks), ...given]);
+      // A sink may have passed a stream's message because none of it was for that sink.
+      const before = this.delivery.replay
+        ? this.#storedBefore(sinks)
+        : [...(this.skipped ?? [])].map(({ name }) => name);
+      const stored = new Set([...before, ...given]);
       parking.storedIn = [...stored].filter((sink) => !parking.sinks.includes(sink));
     }
     return { parking, stack: refusals.find(([, { stack }]) => stack)?.[1].stack };

@@ -180,8 +180,8 @@ export class Pipeline {
 
   /** A sink that keeps its own checkpoint must not pass this message until it is parked. */
   #leaveOut(journey: Journey, sink: Sink): void {
-    const position = journey.placeFor(sink);
-    if (position) sink.awaitParking?.(position, journey.parked);
+    const { place, delivery } = journey;
+    if (place && delivery.needs(sink.name)) sink.awaitParking?.(place, journey.parked);
   }
 
   #ack(journey: Journey, fate: Fate): void {
@@ -195,10 +195,7 @@ export class Pipeline {
     const { transform, emit } = this.#parts;
     const sinks = [...this.#writers.keys()].map(({ name }) => name);
     const { parking, stack } = unsent ? journey.unsent(unsent, sinks) : journey.refusal(transform && sinks);
-    const noted = [...this.#writers.keys()].flatMap((sink) => {
-      const position = unsent || !journey.isStoredIn(sink) ? journey.placeFor(sink) : undefined;
-      return (position && sink.willPark?.(position)) ?? [];
-    });
+    const noted = this.#noteParking(journey, unsent !== undefined);
     journey.forgetOutputs();
     const park = () => journey.delivery.park(parking);
     if (!(await this.#watchdog.parking(journey, noted.length > 0 ? Promise.all(noted).then(park) : park())))
@@ -208,6 +205,17 @@ export class Pipeline {
     emit({ type: 'parked', queue: journey.message.queue, reason, sinks: unsent ? [] : parking.sinks, stack });
     journey.observer?.parked(parking);
     this.#settled(journey, 'parked');
+  }
+
+  /** Tells each sink that keeps its own checkpoint, and lacks the message. Returns what parking has to wait for. */
+  #noteParking(journey: Journey, isUnsent: boolean): Promise<void>[] {
+    const { place, delivery } = journey;
+    if (!place) return [];
+    return [...this.#writers.keys()].flatMap((sink) => {
+      const isReadFor = delivery.needs(sink.name);
+      const lacks = isUnsent ? isReadFor : !journey.isStoredIn(sink);
+      return (lacks ? sink.willPark?.(place, isReadFor) : undefined) ?? [];
+    });
   }
 
   #settled(journey: Journey, fate: Fate): void {

@@ -1,7 +1,6 @@
 // Decides which sinks get a message, or each of its transform's outputs.
 import type { Message } from '../message.ts';
 import { internalError, type Refused, type Sink } from '../sinks/sink.ts';
-import type { Delivery } from '../sources/source.ts';
 import { type Addressed, type Journey, Output } from './journey.ts';
 
 export interface Route {
@@ -49,8 +48,7 @@ export class Router {
   }
 
   #route(journey: Journey, outputs: readonly Addressed[], isSentAgain = false): Routed {
-    const { delivery } = journey;
-    const { replay } = delivery;
+    const { replay } = journey.delivery;
     let sent: Output[] | undefined;
     let strays = 0;
     for (let place = 0; place < outputs.length; place++) {
@@ -62,7 +60,7 @@ export class Router {
         const isIdleReplay = ++strays === outputs.length && replay;
         if (this.#unwanted === 'park' || isIdleReplay || message.routingKeyLost) return this.#unwantedBy(message);
       } else if (message.isDelete && !wanting.some(({ deletes }) => deletes)) return DELETES_NOTHING;
-      const sinks = isSentAgain ? wanting : needing(wanting, delivery);
+      const sinks = isSentAgain ? wanting : needing(wanting, journey);
       if (sinks.length === 0) continue;
       const output = new Output(journey, message, place, sinks);
       if (sent) sent.push(output);
@@ -92,7 +90,13 @@ export class Router {
 }
 
 /** The same list if all of them need it, as they nearly always do. */
-function needing(sinks: readonly Sink[], delivery: Delivery): readonly Sink[] {
-  for (const { name } of sinks) if (!delivery.needs(name)) return sinks.filter((sink) => delivery.needs(sink.name));
-  return sinks;
+function needing(sinks: readonly Sink[], journey: Journey): readonly Sink[] {
+  let needed = sinks;
+  for (const sink of sinks) {
+    if (journey.delivery.needs(sink.name)) continue;
+    journey.skipped ??= new Set();
+    journey.skipped.add(sink);
+    needed = needed.filter((each) => each !== sink);
+  }
+  return needed;
 }

@@ -113,8 +113,11 @@ export interface Sink {
   takeOver?(partition: PartitionRef, journal: Journal): Promise<Committer>;
   /** The message here will be parked in place of being written. `parked` resolves only if its copy is confirmed. */
   awaitParking?(position: Position, parked: Promise<void>): void;
-  /** The sink lacks the message here, which is about to be parked. That waits for the promise, which never rejects. */
-  willPark?(position: Position): Promise<void> | undefined;
+  /**
+   * The sink lacks the message here, which is about to be parked. That waits for the promise, which never rejects. If it was
+   * not read for this sink, the sink has either passed it or will read it for itself.
+   */
+  willPark?(position: Position, isReadFor: boolean): Promise<void> | undefined;
   /** What the output's lane must wait for before it can go, if anything. */
   blocker?(output: Writable): Promise<unknown> | undefined;
 }

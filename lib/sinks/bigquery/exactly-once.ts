@@ -105,9 +105,10 @@ export class ExactlyOnce implements Committer {
    * The message has no row, and is about to be parked. That must wait for the promise, if there is one: a table that was
    * not given the message may have passed it, and a replay may yet be routed to that table.
    */
-  willPark({ next }: Offset): Promise<void> | undefined {
-    this.#parked.add(next - 1);
-    if (next > this.#planned) return undefined;
+  willPark({ next }: Offset, isReadFor = true): Promise<void> | undefined {
+    const isPassed = next <= Math.max(this.#planned, this.#done.next);
+    if (isPassed || isReadFor) this.#parked.add(next - 1);
+    if (!isPassed) return undefined;
     const saved = this.#inTurn(async () => (this.#isParkedSaved ? undefined : this.#save(this.#doubt)));
     // A journal that fails has ended, and the message is revoked with it.
     return unlessAborted(this.#journal.ended, saved.catch(ignore));

@@ -26,7 +26,7 @@ export function exactlyOnce(table: Sink, streams: WriteStreams, clock: Clock): S
       return committer;
     },
     awaitParking: (position, parked) => committerAt(position)?.awaitParking(position.offset, parked),
-    willPark: (position) => committerAt(position)?.willPark(position.offset),
+    willPark: (position, isReadFor) => committerAt(position)?.willPark(position.offset, isReadFor),
     blocker: ({ position }) =>
       position && !position.isReplay ? committerAt(position)?.blocker(position.offset) : undefined,
     async write(batch) {

@@ -108,23 +108,29 @@ describe('a replay writes each row once', { concurrency: 3 }, () => {
     assert.equal(ledger.entries().length, 100);
   });
 
-  test('when the fixed transform sends it to a table that had passed it', async (t) => {
-    const to = (sink) => `export default ({ value }) => ({ value, to: value.n === 3 ? ['${sink}'] : ['a', 'b'] });`;
-    const validate = (row) => (JSON.parse(row.source_payload).n === 3 ? 'No threes' : undefined);
-    const ledger = await setUp(t, { transform: to('a'), table: { validate } });
-    delete ledger.pipeline.pubsub;
-    await ledger.addSecondTable();
-    // The refusal comes only after b has written all the rest.
-    ledger.google.bigquery.faults.set({ latencyMs: 1500, containing: '"n":3,', times: 1 });
-    await ledger.publish(range(10));
-    const worker = ledger.startWorker();
-    await until(async () => (await ledger.vhost.ready(PARKED)) === 1);
-    await worker.process.kill();
-    ledger.mend(to('b'));
-    await ledger.replay();
-    await ledger.work();
-    assert.deepEqual(await ledger.stored('b'), range(10));
-  });
+  for (const isTakenOver of [false, true]) {
+    test(`when the fixed transform sends it to a table that had passed it${isTakenOver ? ' under another owner' : ''}`, async (t) => {
+      const to = (sink) => `export default ({ value }) => ({ value, to: value.n === 3 ? ['${sink}'] : ['a', 'b'] });`;
+      const validate = (row) => (JSON.parse(row.source_payload).n === 3 ? 'No threes' : undefined);
+      const ledger = await setUp(t, { transform: to('a'), table: { validate } });
+      const { faults } = ledger.google.bigquery;
+      delete ledger.pipeline.pubsub;
+      await ledger.addSecondTable();
+      faults.set({ fail: status.UNAVAILABLE, containing: '"n":3,' });
+      await ledger.publish(range(10));
+      let worker = ledger.startWorker();
+      await ledger.untilStored(9, 'b');
+      if (isTakenOver) await worker.process.kill();
+      faults.clear();
+      if (isTakenOver) worker = ledger.startWorker();
+      await until(async () => (await ledger.vhost.ready(PARKED)) === 1);
+      await worker.process.kill();
+      ledger.mend(to('b'));
+      await ledger.replay();
+      await ledger.work();
+      assert.deepEqual(await ledger.stored('b'), range(10));
+    });
+  }
 
   test('from any worker of three, through repeated copies, lost replies and a kill', async (t) => {
     const ledger = await setUp(t, { partitions: 4 });
