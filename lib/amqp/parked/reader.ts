@@ -24,7 +24,8 @@ const LINGER_MS = 500;
 const inUse = (queue: string) =>
   new Error(
     `Someone else is reading ${queue}, so some of its messages are out of sight. Try again when they have finished, ` +
-      'or stop the consumer that is on it.',
+      'or stop the consumer that is on it. RabbitMQ also counts one whose node is down, until that node is back or you ' +
+      'run `rabbitmqctl forget_cluster_node`.',
   );
 
 /** How many messages a queue holds, once nobody else holds any. A missing queue has none. */

@@ -229,6 +229,9 @@ export class ExactlyOnce implements Committer {
     if (closed || keepsFailing) this.#leave();
     if (!inDoubt && !isSame) this.#doubt = undefined;
     else if (outcome.kind === 'retry' && outcome.suspicion && last === rows[0]?.mark) {
+      const { suspicion, ...failure } = outcome;
+      // Finalizing may hang as the append did, so a first timeout is reported at once, and blames no message.
+      if (suspicion.odds === 'unlikely' && this.#patience.isFirstFailure) return failure;
       // This one message may be parked for the failure, which is right only once it is certain to have no row.
       const unsettled = await this.#settleDoubt();
       if (unsettled || this.#lacking(rows, isReplay).length === 0) return unsettled ?? { kind: 'accepted' };

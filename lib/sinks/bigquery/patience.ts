@@ -18,6 +18,10 @@ export class Patience {
     this.#clock = clock;
   }
 
+  get isFirstFailure(): boolean {
+    return this.#failing?.count === 1;
+  }
+
   /** Told how each append ends. If a new stream does no better, the next gets twice as long. */
   runsOut(outcome: Outcome): boolean {
     if (outcome.kind === 'accepted') this.#ms = FIRST_MS;
