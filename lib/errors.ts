@@ -20,6 +20,7 @@ export type ErrorCode =
   | 'unsafe_queue'
   /** A stream's. */
   | 'journal_lost'
+  | 'no_replica'
   | 'not_a_stream'
   | 'position_unknown'
   | 'stream_recreated'

@@ -1,12 +1,16 @@
 // A connection that many queues share. It is opened when one of them needs it, and again after a loss.
 import type { Channel, ChannelModel, ConfirmChannel } from 'amqplib';
 import { backoffMs } from '../backoff.ts';
-import { type Clock, systemClock } from '../clock.ts';
+import { type Clock, systemClock, type Timer } from '../clock.ts';
 import { ignore } from '../waiting.ts';
 import { connect, type Tls } from './connect.ts';
 import { allFailed, BrokerError, brokerSays, hostAndPort } from './errors.ts';
 
 const CLOSE_MS = 300;
+/** A load balancer hides several nodes behind one URL, and only dialling again reaches another. */
+const LEAST_SIBLINGS = 4;
+/** A sibling with no channel hangs up after this long, so that it costs nothing and may reach another node next time. */
+const SIBLING_IDLE_MS = 3000;
 
 /** The connections to one broker share this, so that only one of them has to find out that a node is down. */
 export interface Endpoints {
@@ -40,7 +44,7 @@ export class SharedConnection {
   readonly blockWatchers = new Set<(reason: string) => void>();
 
   readonly #endpoints: Endpoints;
-  readonly #role: string;
+  readonly #role: keyof ConnectionPair;
   readonly #closed = new AbortController();
   #connection: Promise<ChannelModel> | undefined;
   #open: ChannelModel | undefined;
@@ -48,6 +52,10 @@ export class SharedConnection {
   #failures = 0;
   #notBefore = 0;
   #lift = ignore;
+  #siblings: SharedConnection[] | undefined;
+  #isSibling = false;
+  #channels = 0;
+  #idle: Timer | undefined;
 
   constructor(endpoints: Endpoints, role: keyof ConnectionPair, clock = systemClock) {
     this.clock = clock;
@@ -55,13 +63,27 @@ export class SharedConnection {
     this.#role = role;
   }
 
-  // A channel's error also rejects the call that caused it, and with no listener would end the process.
-  async channel(): Promise<Channel> {
-    return (await (await this.#connect()).createChannel()).on('error', ignore);
+  channel(): Promise<Channel> {
+    return this.#openChannel((connection) => connection.createChannel());
   }
 
-  async confirmChannel(): Promise<ConfirmChannel> {
-    return (await (await this.#connect()).createConfirmChannel()).on('error', ignore);
+  confirmChannel(): Promise<ConfirmChannel> {
+    return this.#openChannel((connection) => connection.createConfirmChannel());
+  }
+
+  /** Connections that each keep to one of the URLs, for what only some nodes can do. They close with this one. */
+  get siblings(): readonly SharedConnection[] {
+    if (this.#closed.signal.aborted) return [];
+    const { urls, tls } = this.#endpoints;
+    const rounds = Math.ceil(LEAST_SIBLINGS / urls.length);
+    this.#siblings ??= Array.from({ length: rounds }, () => urls)
+      .flat()
+      .map((url) => {
+        const sibling = new SharedConnection({ urls: [url], tls, first: 0 }, this.#role, this.clock);
+        sibling.#isSibling = true;
+        return sibling;
+      });
+    return this.#siblings;
   }
 
   /** The first numbers of the broker's version. */
@@ -88,8 +110,32 @@ export class SharedConnection {
 
   async close(): Promise<void> {
     this.#closed.abort();
+    this.#idle?.cancel();
+    await Promise.all([this.#hangUp(), ...(this.#siblings ?? []).map((sibling) => sibling.close())]);
+  }
+
+  async #hangUp(): Promise<void> {
+    const socket = this.#socket;
     if (this.#open) await this.clock.within(CLOSE_MS, this.#open.close().catch(ignore));
-    this.#socket?.abort();
+    socket?.abort();
+  }
+
+  async #openChannel<Opened extends Channel>(create: (connection: ChannelModel) => Promise<Opened>): Promise<Opened> {
+    this.#idle?.cancel();
+    this.#channels++;
+    const release = () => {
+      if (--this.#channels > 0 || !this.#isSibling || this.#closed.signal.aborted) return;
+      this.#idle = this.clock.after(SIBLING_IDLE_MS, () => void this.#hangUp());
+    };
+    try {
+      const channel = await create(await this.#connect());
+      // A channel's error also rejects the call that caused it, and with no listener would end the process.
+      channel.on('error', ignore).once('close', release);
+      return channel;
+    } catch (error) {
+      release();
+      throw error;
+    }
   }
 
   #connect(): Promise<ChannelModel> {
