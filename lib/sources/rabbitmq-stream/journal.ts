@@ -1,25 +1,15 @@
 // A journal in the broker: a small stream of its own for each partition and sink.
-import type { ConsumeMessage } from 'amqplib';
 import type { SharedConnection } from '../../amqp/connection.ts';
-import { BrokerError, brokerSays, isMissingQueue, NOT_FOUND } from '../../amqp/errors.ts';
+import { NOT_FOUND } from '../../amqp/errors.ts';
 import { blocked } from '../../amqp/publish-probe.ts';
-import { ensure } from '../../amqp/topology.ts';
-import type { Timer } from '../../clock.ts';
+import type { Clock, Timer } from '../../clock.ts';
 import { codeOf } from '../../errors.ts';
 import { ignore } from '../../waiting.ts';
 import type { Checkpoint } from '../checkpoint.ts';
-import { type Entry, JournalLog, parseEntry } from './journal-log.ts';
-import { consumeFrom, endOf, readRange, SILENCE_MS } from './peek.ts';
+import { JournalLog } from './journal-log.ts';
+import { findRoute } from './journal-route.ts';
+import { BrokerJournalStore, type Waiting } from './journal-store.ts';
 
-/** Only the last entry matters, and a new owner reads them all. RabbitMQ never deletes the newest segment. */
-const ARGUMENTS = {
-  'x-queue-type': 'stream',
-  'x-max-length-bytes': 200_000,
-  'x-stream-max-segment-size-bytes': 100_000,
-};
-const PREFETCH = 2000;
-const ACK_EVERY = 500;
-const READ_BACK_MS = 15_000;
 const SLOW_MS = 2000;
 const SLOW = 'RabbitMQ is slow to answer. Check the network, and that the journal has a leader.';
 
@@ -32,63 +22,32 @@ export async function openJournal(
   name: string,
   over: AbortController,
   onWait: (cause: string | undefined) => void = ignore,
+  warn: (text: string) => void = ignore,
 ): Promise<JournalLog> {
+  const cause = (): string => (store.block ? blocked(store.block.reason) : SLOW);
+  const store = new BrokerJournalStore(connection, reportWaits(connection.clock, over.signal, cause, onWait));
+  // The broker reads nothing from a blocked connection, so even declaring the journal may wait.
+  await store.ensureRoot(name);
+  return new JournalLog({ store, name, clock: connection.clock, over, warn });
+}
+
+function reportWaits(
+  clock: Clock,
+  ended: AbortSignal,
+  cause: () => string,
+  onWait: (cause: string | undefined) => void,
+): Waiting {
   let slow: Timer | undefined;
+  let calls = 0;
   const endWait = () => {
     slow?.cancel();
     onWait(undefined);
   };
-  const beginWait = () => {
-    slow?.cancel();
-    if (!over.signal.aborted)
-      slow = connection.clock.every(SLOW_MS, () => onWait(connection.block ? blocked(connection.block.reason) : SLOW));
+  ended.addEventListener('abort', endWait);
+  return (work) => {
+    if (calls++ === 0 && !ended.aborted) slow = clock.every(SLOW_MS, () => onWait(cause()));
+    return work.finally(() => --calls === 0 && endWait());
   };
-  over.signal.addEventListener('abort', endWait);
-  // The broker reads nothing from a blocked connection, so even declaring the journal may wait.
-  beginWait();
-  await ensure(connection, name, ARGUMENTS);
-  const channel = await connection.confirmChannel();
-  const fail = (why: string) =>
-    over.abort(new BrokerError('channel_closed', `Cannot keep the journal ${name} (${why}).`));
-  let [awaited, read] = ['', 0];
-  let patience: Timer | undefined;
-  const close = () => {
-    patience?.cancel();
-    queueMicrotask(() => channel.close().catch(ignore));
-  };
-  if (over.signal.aborted) close();
-  over.signal.addEventListener('abort', close);
-  channel.on('error', (error) => fail(brokerSays(error))).on('close', () => fail('its channel closed'));
-
-  const log = new JournalLog((entry) => {
-    awaited = entry.id;
-    beginWait();
-    // Under an alarm the entry goes through when that clears.
-    patience = connection.clock.every(READ_BACK_MS, () => connection.block || fail('RabbitMQ does not store an entry'));
-    try {
-      channel.sendToQueue(
-        name,
-        Buffer.from(JSON.stringify(entry)),
-        { persistent: true },
-        (error) => error && fail(brokerSays(error)),
-      );
-    } catch (error) {
-      fail(brokerSays(error));
-    }
-  }, over);
-  await consumeFrom(channel, name, 'first', PREFETCH, (message) => {
-    if (!message) return fail('it was deleted, or its node is down');
-    if (over.signal.aborted) return;
-    if (++read % ACK_EVERY === 0) channel.ack(message, true);
-    const entry = parseEntry(message.content.toString());
-    if (entry?.id === awaited) {
-      patience?.cancel();
-      endWait();
-    }
-    if (entry) log.read(entry);
-  });
-  endWait();
-  return log;
 }
 
 /**
@@ -107,16 +66,11 @@ export function wasUsed(connection: SharedConnection, name: string): Promise<boo
 
 /** Changes nothing. Undefined if the sink has not started. */
 export async function readCheckpoint(connection: SharedConnection, name: string): Promise<Checkpoint | undefined> {
-  let latest: Entry | undefined;
-  function see({ content }: ConsumeMessage): void {
-    const entry = parseEntry(content.toString());
-    if (entry && entry.number > (latest?.number ?? 0)) latest = entry;
-  }
+  const over = new AbortController();
   try {
-    const end = await endOf(connection, name, SILENCE_MS, see);
-    if (!latest) for await (const batch of readRange(connection, name, 0, end)) batch.forEach(see);
-  } catch (error) {
-    if (!isMissingQueue(error)) throw error;
+    const route = await findRoute(new BrokerJournalStore(connection), name, 'reader', connection.clock, over.signal);
+    return route?.current.latest?.position;
+  } finally {
+    over.abort();
   }
-  return latest?.position;
 }

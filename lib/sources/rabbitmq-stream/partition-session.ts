@@ -181,7 +181,7 @@ export class PartitionSession {
       this.journalWaits.set(name, wait);
     };
     // Not on the connection that carries the messages, where each entry would come back behind a window of them.
-    const journal = await openJournal(connections.publishing, journalName, this.#over, onWait);
+    const journal = await openJournal(connections.publishing, journalName, this.#over, onWait, this.#parts.warn);
     await journal.takeOver(async (position) => {
       if (!position && (await wasUsed(connections.consuming, journalName))) throw journalLost(partition, name);
       return position ?? begin();

@@ -9,6 +9,7 @@ import { systemClock } from '../../../../lib/clock.ts';
 import { ExactlyOnce } from '../../../../lib/sinks/bigquery/exactly-once.ts';
 import { JournalLog } from '../../../../lib/sources/rabbitmq-stream/journal-log.ts';
 import { CommittedStreams } from '../../../../local/google/bigquery/committed.ts';
+import { Streams } from '../../../support/journal-store.ts';
 
 const MESSAGES = 14;
 const FIRST_SEED = Number(process.env.SEED ?? 1);
@@ -19,13 +20,16 @@ async function play(seed, crashAt, { fence = true, secondFinalize = 'counts agai
   const random = seeded(seed);
   const chance = (share) => random() < share;
   const bigquery = Object.assign(new CommittedStreams(), { secondFinalize });
-  const [log, table, events, workers] = [[], [], [], []];
+  const [logs, table, events, workers] = [new Streams(), [], [], []];
+  logs.createRoot('journal');
+  // A new journal would first measure its segments, in many steps that have nothing to do with rows.
+  logs.append('journal', '{"id":"","number":1,"size":{"total":0,"segment":0,"limit":99000}}');
   const [parked, dropped, errors] = [new Set(), new Set(), []];
   const post = (run) => events.push({ run, slow: chance(0.15) });
   let crashed = false;
 
   function start() {
-    const worker = { steps: 0, dead: false, over: new AbortController(), read: 0 };
+    const worker = { steps: 0, dead: false, over: new AbortController() };
     const isFirst = workers.push(worker) === 1;
     /** A worker that dies has sent its request, or has not. */
     function step(effect) {
@@ -40,11 +44,8 @@ async function play(seed, crashAt, { fence = true, secondFinalize = 'counts agai
         }),
       );
     }
-    const journal = new JournalLog((entry) => {
-      void step(() => log.push(JSON.stringify(entry))).then((length) => {
-        for (; worker.read < length; worker.read++) journal.read(JSON.parse(log[worker.read]));
-      });
-    }, worker.over);
+    const store = logs.store(step, (run) => post(() => worker.dead || run()));
+    const journal = new JournalLog({ store, name: 'journal', clock: systemClock, over: worker.over, warn() {} });
 
     function append(name, offset, messages) {
       const refusal = bigquery.refusal(name, offset);
@@ -151,7 +152,7 @@ async function play(seed, crashAt, { fence = true, secondFinalize = 'counts agai
   const isWhole = (rows) => rows.length === rows[0].count && rows.every(({ attempt }) => attempt === rows[0].attempt);
   const reached = stopped
     ? Math.max(0, ...byOffset.keys())
-    : Math.max(0, ...log.map((entry) => JSON.parse(entry).position?.next ?? 0));
+    : Math.max(0, ...logs.kept('journal').map(({ entry }) => entry.position?.next ?? 0));
   const all = Array.from({ length: reached }, (_, offset) => offset);
   return {
     crashed,
