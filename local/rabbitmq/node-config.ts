@@ -14,6 +14,8 @@ export interface BrokerOptions {
   plugins?: readonly string[];
   /** Enables the MQTT plugin, on a port of its own. */
   mqtt?: boolean;
+  /** Enables the stream plugin, on a port of its own, and with `tls` on a second. */
+  stream?: boolean;
   /** Adds a TLS listener that demands a client certificate signed by this CA, unless that is optional. */
   tls?: { caFile: string; certFile: string; keyFile: string; clientOptional?: boolean };
 }
@@ -26,7 +28,16 @@ export interface NodePlan {
   erlangBin: string;
   /** The installation's plugins and libraries. */
   pluginsFolder: string;
-  ports: { amqp: number; management: number; distribution: number; epmd: number; tls?: number; mqtt?: number };
+  ports: {
+    amqp: number;
+    management: number;
+    distribution: number;
+    epmd: number;
+    tls?: number;
+    mqtt?: number;
+    stream?: number;
+    streamTls?: number;
+  };
 }
 
 function configLines({ ports }: NodePlan, { tls, config = [] }: BrokerOptions): string[] {
@@ -47,13 +58,23 @@ function configLines({ ports }: NodePlan, { tls, config = [] }: BrokerOptions): 
     `distribution.listener.port_range.max = ${ports.distribution}`,
     ...(tlsLines ?? []),
     ...(ports.mqtt ? [`mqtt.listeners.tcp.1 = ${LOOPBACK}:${ports.mqtt}`] : []),
+    ...(ports.stream
+      ? [`stream.listeners.tcp.1 = ${LOOPBACK}:${ports.stream}`, `stream.advertised_host = ${LOOPBACK}`]
+      : []),
+    ...(ports.streamTls ? [`stream.listeners.ssl.1 = ${LOOPBACK}:${ports.streamTls}`] : []),
     ...config,
   ];
 }
 
 /** RabbitMQ loads every plugin that it can see, enabled or not, which is a third of the work of starting. */
 async function linkPlugins({ folder, pluginsFolder }: NodePlan, enabled: string[]): Promise<string> {
-  const needed = [...enabled, 'rabbitmq_prelaunch', 'rabbitmq_management_agent', 'rabbitmq_web_dispatch'];
+  const needed = [
+    ...enabled,
+    'rabbitmq_prelaunch',
+    'rabbitmq_management_agent',
+    'rabbitmq_web_dispatch',
+    'rabbitmq_stream_common',
+  ];
   const wanted = (file: string) => !file.startsWith('rabbitmq_') || needed.some((name) => file.startsWith(`${name}-`));
   const own = join(folder, 'plugins');
   await rm(own, { recursive: true, force: true });
@@ -70,7 +91,12 @@ export async function configureNode(plan: NodePlan, options: BrokerOptions): Pro
     await writeFile(join(folder, file), `${text}\n`);
     return join(folder, file);
   };
-  const plugins = ['rabbitmq_management', ...(options.mqtt ? ['rabbitmq_mqtt'] : []), ...(options.plugins ?? [])];
+  const plugins = [
+    'rabbitmq_management',
+    ...(options.mqtt ? ['rabbitmq_mqtt'] : []),
+    ...(options.stream ? ['rabbitmq_stream'] : []),
+    ...(options.plugins ?? []),
+  ];
   return {
     PATH: [erlangBin, process.env.PATH].filter(Boolean).join(delimiter),
     // Erlang keeps its cookie here.

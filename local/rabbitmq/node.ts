@@ -14,6 +14,9 @@ export interface BrokerNode {
   readonly tlsPort: number | undefined;
   /** Only with the `mqtt` option. */
   readonly mqttUrl: string | undefined;
+  /** Only with the `stream` option, and the second only with `tls` too. */
+  readonly streamPort: number | undefined;
+  readonly streamTlsPort: number | undefined;
   /** With credentials, and without `/api`. */
   readonly managementUrl: string;
   readonly api: ManagementApi;
@@ -55,6 +58,8 @@ export async function createNode(host: NodeHost, options: BrokerOptions): Promis
     distribution: await freePort(),
     tls: options.tls && (await freePort()),
     mqtt: options.mqtt ? await freePort() : undefined,
+    stream: options.stream ? await freePort() : undefined,
+    streamTls: options.stream && options.tls ? await freePort() : undefined,
   };
   const configure = ({ program, bin }: Tool) =>
     configureNode({ name, folder, erlangBin: bin, pluginsFolder: join(program, '../../plugins'), ports }, options);
@@ -81,6 +86,8 @@ export async function createNode(host: NodeHost, options: BrokerOptions): Promis
     url: `amqp://guest:guest@${LOOPBACK}:${ports.amqp}`,
     port: ports.amqp,
     tlsPort: ports.tls,
+    streamPort: ports.stream,
+    streamTlsPort: ports.streamTls,
     mqttUrl: ports.mqtt ? `mqtt://guest:guest@${LOOPBACK}:${ports.mqtt}` : undefined,
     managementUrl,
     api,

@@ -6,7 +6,8 @@ import type { BrokerOptions } from './node-config.ts';
  */
 export const QUICK_TIMERS = {
   advancedConfig: `[{rabbit, [
-    {channel_tick_interval, 500}, {quorum_tick_interval, 500}, {dead_letter_worker_publisher_confirm_timeout, 2000}
+    {channel_tick_interval, 500}, {quorum_tick_interval, 500}, {stream_tick_interval, 500},
+    {dead_letter_worker_publisher_confirm_timeout, 2000}
   ]}].`,
   config: [
     'collect_statistics_interval = 500',
