@@ -19,6 +19,7 @@ export type ErrorCode =
   | 'unordered_queue'
   | 'unsafe_queue'
   /** A stream's. */
+  | 'compressed_batch'
   | 'journal_lost'
   | 'no_replica'
   | 'not_a_stream'

@@ -8,7 +8,8 @@ import { bigqueryKind } from '../../lib/sinks/bigquery/kind.ts';
 import { sinksOfKind } from '../../lib/sinks/index.ts';
 import { type Recipients, renamed } from '../../lib/sources/needs.ts';
 import type { ParkedMessage } from '../../lib/sources/parked.ts';
-import { offsetOf, readRange, resolveStart, type Start } from '../../lib/sources/rabbitmq-stream/peek.ts';
+import { readPartition } from '../../lib/sources/rabbitmq-stream/partition-channel.ts';
+import { offsetOf, type Start } from '../../lib/sources/rabbitmq-stream/peek.ts';
 import { survey } from '../../lib/sources/rabbitmq-stream/survey.ts';
 import { Sources } from '../../lib/sources/sources.ts';
 import { createLog } from '../../lib/telemetry/log.ts';
@@ -44,13 +45,13 @@ export async function runAudit(options: AuditOptions): Promise<number> {
 }
 
 async function audit(scope: Scope, options: AuditOptions, transforms: Transforms): Promise<Result[]> {
-  const { config, settings, info, connection, partitions } = scope;
+  const { config, settings, info, partitions, viewOf } = scope;
   const tables = sinksOfKind(settings, bigqueryKind).filter((sink) => !sink.config.upsert);
   if (tables.length === 0) throw new UserError(`${info.pipeline} has no table with a row for each message.`);
   const sinks = choose('--sink', options.sink, tables, ({ name }) => name);
   const { transform } = await loadShaping(config, settings, transforms);
   // In this order: what a sink had passed by the survey was parked or stored before the next two readings.
-  const surveys = await Promise.all(partitions.map((partition) => survey(connection, partition, info.sinks)));
+  const surveys = await Promise.all(partitions.map((partition) => survey(viewOf(partition), info.sinks)));
   const parked = await readParked(scope);
 
   const results: Result[] = [];
@@ -58,8 +59,8 @@ async function audit(scope: Scope, options: AuditOptions, transforms: Transforms
     const start = options.from ?? settings.rabbitmq?.start ?? 'first';
     // The config's `next` and `last` meant a moment that has passed, and the table's first row is all that tells of it.
     const fromTable = options.from === undefined && (start === 'next' || start === 'last');
-    const from = Math.max(first, fromTable ? 0 : await resolveStart(connection, partition, start));
-    const to = Math.max(from, Math.min(end, await resolveStart(connection, partition, options.to ?? end)));
+    const from = Math.max(first, fromTable ? 0 : await viewOf(partition).resolveStart(start));
+    const to = Math.max(from, Math.min(end, await viewOf(partition).resolveStart(options.to ?? end)));
     const tallies = await Promise.all(
       sinks.map(async ({ name, config: own }) => {
         const runs = await new StreamTable(config.project, own).runs(partition, from, to);
@@ -80,9 +81,8 @@ async function audit(scope: Scope, options: AuditOptions, transforms: Transforms
     );
 
     const bar = progress(`Reading ${printable(partition)}`);
-    for await (const batch of readRange(
-      connection,
-      partition,
+    for await (const batch of readPartition(
+      viewOf(partition),
       Math.min(...tallies.map(({ tally }) => tally.result.from)),
       to,
     )) {

@@ -6,7 +6,7 @@ import { sinksOfKind } from '../../lib/sinks/index.ts';
 import type { Checkpoint } from '../../lib/sources/checkpoint.ts';
 import { markUsed, openJournal } from '../../lib/sources/rabbitmq-stream/journal.ts';
 import { journalOf } from '../../lib/sources/rabbitmq-stream/names.ts';
-import { resolveStart, type Start } from '../../lib/sources/rabbitmq-stream/peek.ts';
+import type { Start } from '../../lib/sources/rabbitmq-stream/peek.ts';
 import { survey } from '../../lib/sources/rabbitmq-stream/survey.ts';
 import { confirm } from '../../terminal/confirm.ts';
 import { counted, printable } from '../../terminal/terminal.ts';
@@ -38,7 +38,7 @@ export function runRewind(options: RewindOptions): Promise<number> {
 }
 
 async function rewind(scope: Scope, options: RewindOptions): Promise<number> {
-  const { config, settings, info, connection, partitions } = scope;
+  const { config, settings, info, partitions, viewOf } = scope;
   const [sink, another] = choose('--sink', options.sink, [...info.sinks], ({ name }) => name);
   if (!sink || another)
     throw new UserError(printable(`Give --sink with one of: ${info.sinks.map(({ name }) => name).join(', ')}.`));
@@ -60,11 +60,11 @@ async function rewind(scope: Scope, options: RewindOptions): Promise<number> {
       first,
       end,
       sinks: [state],
-    } = await survey(connection, partition, [sink]);
+    } = await survey(viewOf(partition), [sink]);
     const wanted =
       own && options.to === 'table'
         ? (await afterTable(config, own, partition, state?.position, false)).next
-        : await resolveStart(connection, partition, options.to);
+        : await viewOf(partition).resolveStart(options.to);
     if (wanted > end && options.to !== 'table')
       throw new UserError(printable(`${partition} ends at offset ${end}. Give --to no more than that.`));
     const [to, from] = [

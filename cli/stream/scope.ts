@@ -9,6 +9,7 @@ import { UserError } from '../../lib/errors.ts';
 import { pipelineInfoOf } from '../../lib/sources/clients.ts';
 import { sourceKindOf } from '../../lib/sources/index.ts';
 import { rabbitmqStreamKind } from '../../lib/sources/rabbitmq-stream/kind.ts';
+import { PartitionView } from '../../lib/sources/rabbitmq-stream/partition-view.ts';
 import { partitionsOf } from '../../lib/sources/rabbitmq-stream/partitions.ts';
 import type { Start } from '../../lib/sources/rabbitmq-stream/peek.ts';
 import type { PipelineInfo } from '../../lib/sources/source.ts';
@@ -28,6 +29,7 @@ export interface Scope {
   info: PipelineInfo;
   connection: SharedConnection;
   partitions: string[];
+  viewOf(partition: string): PartitionView;
 }
 
 export function checkPlace(flag: string, place: Start | undefined, also = ''): void {
@@ -67,7 +69,8 @@ export async function inScope<T>(options: StreamOptions, work: (scope: Scope) =>
   try {
     const partitions = choose('--partition', options.partition, await partitionsOf(connection, rabbitmq), String);
     const info = pipelineInfoOf(settings, { project: config.project, pipeline });
-    return await work({ config, settings, info, connection, partitions });
+    const viewOf = (partition: string) => new PartitionView(connection, rabbitmq, partition);
+    return await work({ config, settings, info, connection, partitions, viewOf });
   } catch (error) {
     throw error instanceof UserError ? error : new UserError(printable(`${pipeline}: ${brokerSays(error)}.`));
   } finally {

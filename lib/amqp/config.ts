@@ -20,6 +20,10 @@ export const isStart = (text: string) =>
   ['first', 'last', 'next'].includes(text) || z.iso.datetime({ offset: true }).safeParse(text).success;
 const start = z.union([z.string().refine(isStart, NOT_A_START), z.int().min(0, NOT_A_START)], NOT_A_START);
 
+const NOT_A_PORT = 'must be a port from 1 to 65535, a list of them, or none';
+const port = z.int(NOT_A_PORT).min(1, NOT_A_PORT).max(65_535, NOT_A_PORT);
+const streamPort = z.union([port, z.array(port).min(1, NOT_A_PORT), z.literal('none')], NOT_A_PORT);
+
 const SOURCE_KEYS = ['queue', 'stream', 'super_stream'];
 
 export const rabbitmq = z
@@ -36,6 +40,11 @@ export const rabbitmq = z
     start: start
       .optional()
       .describe('Where a new sink starts in a stream: `first` (the default), `last`, `next`, an offset or a time.'),
+    stream_port: streamPort
+      .optional()
+      .describe(
+        "The stream plugin's port on the hosts in `url`, for compressed batches. By default it is what `management_url` lists, or else 5552 (5551 with TLS) if `url` has the usual port. `none` says that no producer compresses.",
+      ),
     declare: z
       .boolean()
       .default(false)
@@ -44,7 +53,9 @@ export const rabbitmq = z
       ),
     bind: oneOrList(binding, 0)
       .default([])
-      .describe('Create the queue as `declare` does, and bind it to these exchanges. Takes a single `queue`.'),
+      .describe(
+        'Create the queue or stream as `declare` does, and bind it to these exchanges. Takes a single `queue` or `stream`.',
+      ),
     prefetch,
     tls: tls
       .optional()
@@ -84,7 +95,8 @@ function* choiceFaults(data: Record<string, unknown>, path: Path): Generator<Fau
     );
   }
   if (another) yield fault(another, `cannot be combined with ${chosen}; keep one, or give each its own pipeline`);
-  if (chosen === 'queue' && data.start !== undefined) yield fault('start', 'is only for a stream; remove it');
+  for (const key of ['start', 'stream_port'])
+    if (chosen === 'queue' && data[key] !== undefined) yield fault(key, 'is only for a stream; remove it');
   if (new Set(textsOf(data.stream)).size < textsOf(data.stream).length)
     yield fault('stream', 'lists a stream twice; remove one');
   if (chosen === 'super_stream' && (data.declare === true || listOf(data.bind).length > 0)) {
@@ -96,7 +108,8 @@ function* sectionFaults(data: Record<string, unknown>, path: Path): Generator<Fa
   const { url, stream, queue = stream, declare, bind, tls } = data;
   const binds = listOf(bind).length > 0;
   if (binds && listOf(queue).length > 1) {
-    const message = 'would give each queue a copy of every message, so the sinks would get duplicates; list one queue';
+    const kind = data.queue === undefined ? 'stream' : 'queue';
+    const message = `would give each ${kind} a copy of every message, so the sinks would get duplicates; list one ${kind}`;
     yield { path: [...path, 'bind'], message };
   }
   if ((binds || declare === true) && textsOf(queue).some((name) => name.startsWith('amq.'))) {

@@ -2,7 +2,7 @@
 // channel the same number would ack some other message.
 import { randomUUID } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
-import type { Channel, ConsumeMessage, Message } from 'amqplib';
+import type { Channel, ConsumeMessage, Message, Options } from 'amqplib';
 import type { Clock } from '../clock.ts';
 import { uniqueId } from '../sources/delivery-id.ts';
 import { ignore } from '../waiting.ts';
@@ -24,6 +24,18 @@ const FIRST_DELIVERY_MS = 250;
 const CANCELLED =
   'RabbitMQ cancelled the consumer: the queue was deleted, its node is down, or messages were held past the consumer timeout.';
 
+/** What a consumer uses of amqplib's channel. */
+export interface ConsumingChannel extends Pick<Channel, 'ack' | 'nack' | 'checkQueue' | 'close'> {
+  prefetch(count: number): Promise<unknown>;
+  consume(
+    queue: string,
+    receive: (message: ConsumeMessage | null) => void,
+    options?: Options.Consume,
+  ): Promise<{ consumerTag: string }>;
+  cancel(consumerTag: string): Promise<unknown>;
+  on(event: 'error' | 'close', listener: (error: unknown) => void): unknown;
+}
+
 export class ConsumerChannel {
   readonly id = uniqueId();
   readonly acks: Acks;
@@ -31,13 +43,13 @@ export class ConsumerChannel {
   /** Why it ended, unless the whole connection went. */
   cause: string | undefined;
 
-  readonly #channel: Channel;
+  readonly #channel: ConsumingChannel;
   readonly #queue: string;
   readonly #ended = new AbortController();
   #consumerTag: Promise<string> | undefined;
   #prefetch = 0;
 
-  constructor(channel: Channel, queue: string, clock: Clock) {
+  constructor(channel: ConsumingChannel, queue: string, clock: Clock) {
     this.clock = clock;
     this.#channel = channel;
     this.#queue = queue;
@@ -91,7 +103,7 @@ export class ConsumerChannel {
   async consume(
     prefetch: number,
     receive: (message: ConsumeMessage) => void,
-    { mayBeStandby = false, arguments: args = NOT_A_STREAM as object } = {},
+    { mayBeStandby = false } = {},
   ): Promise<boolean> {
     let delivered = ignore;
     const firstDelivery = new Promise<true>((resolve) => (delivered = () => resolve(true)));
@@ -104,7 +116,7 @@ export class ConsumerChannel {
     const previous = this.#consumerTag;
     const wasAlone = mayBeStandby && previous !== undefined && (await this.#consumerCount()) === 1;
     if (previous && !this.taking) return true;
-    const options = { consumerTag: newConsumerTag(), arguments: args };
+    const options = { consumerTag: newConsumerTag(), arguments: NOT_A_STREAM };
     const keepOldCount = this.acks.newConsumer();
     this.#prefetch = prefetch;
     this.#consumerTag = this.#channel

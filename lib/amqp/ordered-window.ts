@@ -13,7 +13,7 @@ import type { ConsumeMessage } from 'amqplib';
 import { fitting, PrefetchSizer } from '../sources/prefetch-sizer.ts';
 import { unlessAborted } from '../waiting.ts';
 import type { SharedConnection } from './connection.ts';
-import { ConsumerChannel } from './consumer-channel.ts';
+import { ConsumerChannel, type ConsumingChannel } from './consumer-channel.ts';
 import { BrokerError } from './errors.ts';
 import { bytesToReserve, Reservations } from './reservation.ts';
 import { costOf, type Held, type PrefetchWindow, SINGLE_ACTIVE_PREFETCH, type WindowPlan } from './window.ts';
@@ -30,9 +30,8 @@ export interface OrderedPlan extends WindowPlan {
   over: AbortController;
   /** How many windows share the memory. */
   among?(): number;
-  /** Says where a stream's next consumer starts. */
-  consumerArguments?(): object;
-  explain?(error: unknown): unknown;
+  /** A stream's. It may be called just before a message is received, so it must not yet choose its offset. */
+  openChannel?(): ConsumingChannel;
   overflowed?(): void;
 }
 
@@ -124,12 +123,12 @@ export class OrderedWindow implements PrefetchWindow {
   }
 
   async #open(bytes: number): Promise<void> {
-    const { connection, queue, memory, over, consumerArguments, explain } = this.#plan;
+    const { connection, queue, memory, over, openChannel } = this.#plan;
     let release = bytes > 0 ? await memory.take(bytes, this.#unwanted).catch(() => undefined) : undefined;
     let channel: ConsumerChannel | undefined;
     try {
       if (this.#unwanted.aborted) return;
-      const opened = new ConsumerChannel(await connection.channel(), queue, connection.clock);
+      const opened = new ConsumerChannel(openChannel?.() ?? (await connection.channel()), queue, connection.clock);
       if (this.#unwanted.aborted) return opened.end();
       this.channel = this.#taking = channel = opened;
       const reservations = new Reservations(opened, memory);
@@ -141,10 +140,9 @@ export class OrderedWindow implements PrefetchWindow {
         over.abort(new BrokerError('channel_closed', opened.cause ?? 'Lost the connection to RabbitMQ.'));
       });
       const arrive = (raw: ConsumeMessage) => this.#arrive(raw, opened, reservations);
-      const options = consumerArguments && { arguments: consumerArguments() };
-      await unlessAborted(opened.ended, opened.consume(this.#sizer.size, arrive, options));
+      await unlessAborted(opened.ended, opened.consume(this.#sizer.size, arrive));
     } catch (error) {
-      if (!this.#cancelled.signal.aborted && this.channel === channel) over.abort(explain?.(error) ?? error);
+      if (!this.#cancelled.signal.aborted && this.channel === channel) over.abort(error);
     } finally {
       release?.();
     }

@@ -63,9 +63,9 @@ function whole(inflate: (bytes: Buffer, options: zlib.ZlibOptions) => unknown): 
 }
 
 /** Node reads only the first frame, and takes one that is cut short for a whole one. So it is given each whole frame. */
-function inflateZstd(bytes: Buffer): Buffer | Failure {
+export function inflateZstd(bytes: Buffer, limit = MAX_BODY_BYTES): Buffer | Failure {
   const parts: Buffer[] = [];
-  let [rest, room] = [bytes, MAX_BODY_BYTES];
+  let [rest, room] = [bytes, limit];
   do {
     if (parts.length === MAX_ZSTD_FRAMES) return { error: `The body has over ${MAX_ZSTD_FRAMES} Zstandard frames.` };
     const length = zstdFrameLength(rest);

@@ -1,9 +1,10 @@
 // A copy of a pipeline's traffic, through a temporary queue on the same bindings as each of its own, or from its streams.
-import { once } from 'node:events';
+import { type EventEmitter, once } from 'node:events';
 import type { Channel, ConsumeMessage } from 'amqplib';
 import { z } from 'zod';
 import type { RabbitmqConfig } from '../../lib/amqp/config.ts';
 import { SharedConnection } from '../../lib/amqp/connection.ts';
+import type { ConsumingChannel } from '../../lib/amqp/consumer-channel.ts';
 import { brokerSays } from '../../lib/amqp/errors.ts';
 import { managementOf, table } from '../../lib/amqp/management.ts';
 import { type Original, toMessage } from '../../lib/amqp/to-message.ts';
@@ -81,20 +82,17 @@ export class Copy {
   async #addTail({ name, consume }: Tail, warn: (text: string) => void): Promise<void> {
     const feed = new Feed(name);
     this.feeds.push(feed);
-    await this.#keep(async () => {
-      const channel = await this.#connection.channel();
-      await consume(channel, PREFETCH, (raw) => this.#feed(feed, channel, raw));
-      return channel;
-    }, warn);
+    await this.#keep(() => consume(PREFETCH, (channel, raw) => this.#feed(feed, channel, raw)), warn);
   }
 
-  async #keep(consume: () => Promise<Channel>, warn: (text: string) => void): Promise<void> {
-    let channel: Channel | undefined = await consume();
+  async #keep(consume: () => Promise<ConsumingChannel & EventEmitter>, warn: (text: string) => void): Promise<void> {
+    let channel: (ConsumingChannel & EventEmitter) | undefined = await consume();
     const { signal } = this.#closed;
     const keepReading = async () => {
       const open = channel ?? (await consume());
       channel = undefined;
-      await once(open, 'close', { signal });
+      // A stream's channel may have a connection of its own.
+      await once(open, 'close', { signal }).finally(() => open.close().catch(ignore));
       throw new Error('the broker closed the channel');
     };
     const failed = (error: unknown) => warn(`No copy is being read (${describe(error)}). Trying again.`);
@@ -137,7 +135,7 @@ export class Copy {
     return channel;
   }
 
-  #feed(feed: Feed, channel: Channel, raw: (ConsumeMessage & Original) | null): void {
+  #feed(feed: Feed, channel: ConsumingChannel, raw: (ConsumeMessage & Original) | null): void {
     if (!raw) return void channel.close().catch(ignore);
     feed.add(toMessage(raw, feed.name, this.#connection.clock.now()), () => {
       try {

@@ -1,10 +1,12 @@
 // What `dev` does with streams and no worker does: it reads them with no journal, and creates a super stream.
-import type { Channel, ConsumeMessage } from 'amqplib';
+import type { ConsumeMessage } from 'amqplib';
 import type { RabbitmqConfig } from '../../lib/amqp/config.ts';
 import type { SharedConnection } from '../../lib/amqp/connection.ts';
 import type { Original } from '../../lib/amqp/to-message.ts';
+import { PartitionChannel } from '../../lib/sources/rabbitmq-stream/partition-channel.ts';
+import { PartitionView } from '../../lib/sources/rabbitmq-stream/partition-view.ts';
 import { partitionsOf } from '../../lib/sources/rabbitmq-stream/partitions.ts';
-import { consumeFrom, offsetOf } from '../../lib/sources/rabbitmq-stream/peek.ts';
+import { offsetOf, SILENCE_MS } from '../../lib/sources/rabbitmq-stream/peek.ts';
 import type { LocalBroker } from '../rabbitmq/broker.ts';
 import { addSuperStream } from '../rabbitmq/super-stream.ts';
 
@@ -13,27 +15,38 @@ const LOCAL_PARTITIONS = 3;
 /** Reads a partition. No journal is touched, so the real sinks keep their offsets. */
 export interface Tail {
   name: string;
-  /** On a later channel, it goes on after the last message that it gave. */
+  /** A later call goes on after the last message that it gave. A failure is the channel's `error`, and closes it. */
   consume(
-    channel: Channel,
     prefetch: number,
-    take: (raw: (ConsumeMessage & Original) | null) => void,
-  ): Promise<unknown>;
+    take: (channel: PartitionChannel, raw: (ConsumeMessage & Original) | null) => void,
+  ): Promise<PartitionChannel>;
 }
 
 /** There are none if the config names only queues. */
 export async function tailsOf(connection: SharedConnection, config: RabbitmqConfig): Promise<Tail[]> {
-  return (await partitionsOf(connection, config)).map((name) => {
-    let from = config.start ?? 'last';
-    return {
-      name,
-      consume: (channel, prefetch, take) =>
-        consumeFrom(channel, name, from, prefetch, (raw) => {
-          if (raw) from = offsetOf(raw) + 1;
-          take(raw && { ...raw, stream: { name, offset: offsetOf(raw) } });
-        }),
-    };
-  });
+  const names = await partitionsOf(connection, config);
+  return Promise.all(names.map((name) => tailOf(new PartitionView(connection, config, name), config)));
+}
+
+async function tailOf(partition: PartitionView, { start = 'last' }: RabbitmqConfig): Promise<Tail> {
+  const { name } = partition;
+  let from = await partition.resolveStart(start, await partition.extent(SILENCE_MS));
+  return {
+    name,
+    async consume(prefetch, take) {
+      const failed = (error: unknown) => {
+        channel.emit('error', error);
+        void channel.close();
+      };
+      const channel = new PartitionChannel({ partition, from: () => from, failed });
+      await channel.prefetch(prefetch);
+      await channel.consume(name, (raw) => {
+        if (raw) from = offsetOf(raw) + 1;
+        take(channel, raw && { ...raw, stream: { name, offset: offsetOf(raw) } });
+      });
+      return channel;
+    },
+  };
 }
 
 /** Creates the config's super stream, which a worker cannot declare. Resolves to whether it has one. */

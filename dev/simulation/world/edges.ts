@@ -1,9 +1,10 @@
 // Puts the simulated world in place of what a worker reaches outside its own code: amqplib's `connect`, the gRPC channel,
 // the processes that run transforms, and chance. No socket is opened. Each address names the process that uses it.
 import { basename, dirname } from 'node:path';
+import { PassThrough } from 'node:stream';
 import type { Metadata } from '@grpc/grpc-js';
 import amqp from 'amqplib';
-import { Channel, call, loadFormat, packInputs, Transforms, unpackInputs } from '../product.ts';
+import { Channel, call, loadFormat, packInputs, streamSocket, Transforms, unpackInputs } from '../product.ts';
 import { pipelineIn } from '../scenario/expected.ts';
 import { transformOf } from '../scenario/transform.ts';
 import { AmqpConnection } from './amqp-connection.ts';
@@ -72,6 +73,8 @@ export function substitute(world: World): () => void {
 
   const undo = [
     replace(amqp, { connect }),
+    // The simulated broker has no stream plugin.
+    replace(streamSocket, { open: () => new PassThrough().destroy(new Error('connect ECONNREFUSED')) }),
     replace(Channel.prototype, channel),
     replace(Transforms.prototype, { load }),
     replace(Math, { random: () => chance.next() }),

@@ -14,10 +14,13 @@ import type { Clock } from '../../clock.ts';
 import { about, type Finding } from '../../config/findings.ts';
 import type { PipelineInfo } from '../source.ts';
 import { companionOf, journalOf, ownerQueue, streamsOf, workersQueue } from './names.ts';
+import { PartitionView } from './partition-view.ts';
 import { partitionsOf } from './partitions.ts';
-import { losses, survey } from './survey.ts';
+import { losses, type Survey, survey, waitingAt } from './survey.ts';
 
 const DEADLINE_MS = 10_000;
+/** It may wait for the broker to count the stream again. */
+const SURVEY_MS = 20_000;
 
 export async function checkStreams(config: RabbitmqConfig, info: PipelineInfo, clock: Clock): Promise<Finding[]> {
   const [broker, management] = await Promise.all([
@@ -76,6 +79,19 @@ function needsOf(config: RabbitmqConfig, info: PipelineInfo, partitions: string[
   ];
 }
 
+/** What keeps a sink from its next message. */
+async function obstaclesIn(view: PartitionView, surveyed: Survey, { start = 'first' }: RabbitmqConfig) {
+  const nexts = new Set(surveyed.sinks.filter(({ fault }) => !fault).map(({ position }) => position?.next));
+  const tries = [...nexts].map(async (next) => {
+    const offset = next ?? (start === 'first' ? surveyed.first : await view.resolveStart(start, surveyed));
+    await waitingAt(view, surveyed, Math.max(surveyed.first, offset));
+  });
+  const outcomes = await Promise.allSettled(tries);
+  return [
+    ...new Set(outcomes.flatMap((outcome): unknown[] => (outcome.status === 'rejected' ? [outcome.reason] : []))),
+  ];
+}
+
 async function checkPartition(
   connection: SharedConnection,
   config: RabbitmqConfig,
@@ -85,13 +101,17 @@ async function checkPartition(
   const subject = `stream ${partition}`;
   const say = about(subject);
   try {
-    const surveyed = await connection.clock.deadline(DEADLINE_MS, () => survey(connection, partition, sinks));
+    const view = new PartitionView(connection, config, partition);
+    const surveyed = await connection.clock.deadline(SURVEY_MS, () => survey(view, sinks));
+    const obstacles = await connection.clock.deadline(DEADLINE_MS, () => obstaclesIn(view, surveyed, config));
     const { first, end } = surveyed;
     const places = surveyed.sinks.map(
       ({ name, position }) => `${name} ${position ? `is at ${position.next}` : 'has not started'}`,
     );
     return [
-      say.ok(`It ${end > 0 ? `has offsets ${first} to ${end - 1}` : 'is empty'}: ${places.join(', ')}.`),
+      say.ok(`It ${end > first ? `has offsets ${first} to ${end - 1}` : 'is empty'}: ${places.join(', ')}.`),
+      ...(view.known.hasBatches ? [say.ok('It has compressed batches, and is read over the stream protocol.')] : []),
+      ...obstacles.map((obstacle) => failure(subject, obstacle)),
       ...surveyed.sinks.flatMap(({ fault }) => (fault ? failure(subject, fault) : [])),
       ...losses(surveyed).map((loss) =>
         say.error(loss, 'Raise its max-age or max-length-bytes, and start the workers.'),

@@ -20,7 +20,7 @@ const DISCOVER_MS = 30_000;
 /** How long a partition's messages get to be written, before it is handed over without them. */
 const HANDOVER_MS = 5000;
 /** A worker whose stream has stopped writes nothing, so these are errors and not warnings. */
-const NEEDS_A_PERSON: unknown[] = ['journal_lost', 'position_unknown', 'stream_recreated'];
+const NEEDS_A_PERSON: unknown[] = ['compressed_batch', 'journal_lost', 'position_unknown', 'stream_recreated'];
 
 export class StreamConsumer implements Consumer {
   readonly #config: RabbitmqConfig;

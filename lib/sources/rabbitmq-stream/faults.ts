@@ -1,8 +1,8 @@
 // What stops a partition until a person says where to go on.
-import type { SharedConnection } from '../../amqp/connection.ts';
 import { BrokerError } from '../../amqp/errors.ts';
 import type { Offset } from '../checkpoint.ts';
-import { digestOf, endOf, firstFrom, offsetOf } from './peek.ts';
+import type { PartitionView } from './partition-view.ts';
+import { digestOf, LONG_SILENCE_MS } from './peek.ts';
 
 export const recreated = (partition: string, sink: string) =>
   new BrokerError(
@@ -18,15 +18,15 @@ export const journalLost = (partition: string, sink: string) =>
     `Say where to go on, with \`millrace rewind --sink ${sink} --partition ${partition}\`.`,
   );
 
-/** RabbitMQ would wait in silence for an offset that is past the end, and skip all that comes before it. */
-export async function isRecreated(
-  connection: SharedConnection,
-  partition: string,
-  { next, digest }: Offset,
-): Promise<boolean> {
+/**
+ * RabbitMQ would wait in silence for an offset that is past the end, and skip all that comes before it. `end` saves reading
+ * it again.
+ */
+export async function isRecreated(partition: PartitionView, { next, digest }: Offset, end?: number): Promise<boolean> {
   if (next === 0) return false;
-  if (next > (await endOf(connection, partition))) return true;
-  const last = digest === undefined ? undefined : await firstFrom(connection, partition, next - 1);
+  if (end !== undefined && (next > end || digest === undefined)) return next > end;
+  const last = await partition.messageAt(next - 1);
   // If retention has deleted it, the reader finds any gap.
-  return last !== undefined && offsetOf(last) === next - 1 && digestOf(last) !== digest;
+  if (last) return last !== 'later' && digest !== undefined && digestOf(last) !== digest;
+  return next > (end ?? (await partition.extent(LONG_SILENCE_MS, next)).end);
 }

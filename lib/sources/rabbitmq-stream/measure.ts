@@ -9,9 +9,9 @@ import type { Clock } from '../../clock.ts';
 import type { Depth, PipelineInfo } from '../source.ts';
 import { timestampMs } from '../timestamps.ts';
 import { companionOf, streamsOf, workersQueue } from './names.ts';
+import { PartitionView } from './partition-view.ts';
 import { partitionsOf } from './partitions.ts';
-import { firstFrom, resolveStart, SILENCE_MS } from './peek.ts';
-import { losses, survey } from './survey.ts';
+import { losses, survey, waitingAt } from './survey.ts';
 
 const DEADLINE_MS = 8000;
 /** Positions are saved twice a second, so about this much of the lag is already in the workers, or through them. */
@@ -100,14 +100,15 @@ export class LagReader {
   }
 
   async #readPartition(connection: SharedConnection, partition: string) {
-    const surveyed = await survey(connection, partition, this.#info.sinks);
+    const view = new PartitionView(connection, this.#config, partition);
+    const surveyed = await survey(view, this.#info.sinks, true);
     const { first, end, sinks } = surveyed;
     for (const { fault } of sinks) if (fault) throw fault;
     const { start = 'first' } = this.#config;
     const started = sinks.every(({ position }) => position);
-    const begin = started || start === 'first' ? first : await resolveStart(connection, partition, start);
+    const begin = started || start === 'first' ? first : await view.resolveStart(start, surveyed);
     const done = Math.min(end, Math.max(first, Math.min(...sinks.map(({ position }) => position?.next ?? begin))));
-    const timestamp = done < end && (await firstFrom(connection, partition, done, SILENCE_MS))?.properties.timestamp;
+    const timestamp = (await waitingAt(view, surveyed, done))?.properties.timestamp;
     const publishedAt = timestamp ? timestampMs(timestamp) : undefined;
     const oldestSeconds = done < end ? publishedAt && Math.max(0, (this.#clock.now() - publishedAt) / 1000) : 0;
     return { end, done, started, oldestSeconds, losses: losses(surveyed) };

@@ -8,11 +8,10 @@ import type { Committer, Offset, PartitionRef } from '../checkpoint.ts';
 import type { DeliveryHandler, PipelineInfo } from '../source.ts';
 import type { Companions } from './companions.ts';
 import { isRecreated, journalLost, recreated } from './faults.ts';
-import { Gaps } from './gaps.ts';
 import { markUsed, openJournal, wasUsed } from './journal.ts';
 import type { JournalLog } from './journal-log.ts';
 import { journalOf } from './names.ts';
-import { endOf, resolveStart } from './peek.ts';
+import { PartitionView } from './partition-view.ts';
 import { Reader } from './reader.ts';
 import { Replays } from './replays.ts';
 
@@ -54,18 +53,17 @@ export class PartitionSession {
   readonly #parts: PartitionSessionParts;
   readonly #partition: PartitionRef;
   readonly #over = new AbortController();
-  readonly #gaps: Gaps;
+  readonly #view: PartitionView;
   readonly #replays: Replays;
   readonly #progress = new Map<Reader, SinkProgress[]>();
   #stopped = false;
 
   constructor(parts: PartitionSessionParts) {
-    const { connections, partition, handler, warn } = parts;
+    const { connections, config, partition } = parts;
     this.#parts = parts;
     this.#partition = { name: partition };
-    const overtaken = (from: number, to: number) => handler.overtaken(partition, from, to);
-    this.#gaps = new Gaps({ connection: connections.consuming, partition, overtaken, warn });
-    this.#replays = new Replays(this.#partition, connections.consuming, this.#over.signal);
+    this.#view = new PartitionView(connections.consuming, config, partition);
+    this.#replays = new Replays(this.#partition, this.#view, this.#over.signal);
     // Each sink's journal listens several times.
     setMaxListeners(0, this.#over.signal);
     this.#over.signal.addEventListener('abort', () => void this.stop());
@@ -104,8 +102,6 @@ export class PartitionSession {
   async save(): Promise<void> {
     if (this.#over.signal.aborted) return;
     const marks = this.readers.map((reader) => [reader, reader.settled] as const);
-    // First, so that no position passes a loss that has not been reported.
-    await this.#gaps.explain();
     await Promise.all(
       marks.flatMap(([reader, mark]) =>
         (this.#progress.get(reader) ?? []).map(({ committer, journal }) =>
@@ -120,12 +116,12 @@ export class PartitionSession {
   }
 
   async #start(): Promise<void> {
-    const { connections, config, info, partition, handler, companions, readers } = this.#parts;
+    const { config, info, partition, handler, companions, readers } = this.#parts;
     let start: Promise<number> | undefined;
     const begin = async () => {
-      start ??= resolveStart(connections.consuming, partition, config.start ?? 'first');
+      start ??= this.#view.resolveStart(config.start ?? 'first');
       const next = await start;
-      if (typeof config.start !== 'number' || next === 0 || next <= (await endOf(connections.consuming, partition)))
+      if (typeof config.start !== 'number' || next === 0 || next <= (await this.#view.extent(undefined, next)).end)
         return { next };
       throw new BrokerError(
         'invalid_input',
@@ -147,7 +143,7 @@ export class PartitionSession {
       const group = left.filter((each) => nextOf(each) - from.next <= TOGETHER_OFFSETS);
       left = left.slice(group.length);
       const reader = new Reader({
-        connection: connections.consuming,
+        view: this.#view,
         partition: this.#partition,
         from,
         starts: new Map(progress.map((each) => [each.name, group.includes(each) ? nextOf(each) : Infinity])),
@@ -155,7 +151,7 @@ export class PartitionSession {
         context,
         maxPrefetch: config.prefetch,
         readers,
-        gap: (start, end) => this.#gaps.add(start, end),
+        save: () => this.save(),
         over: this.#over,
       });
       this.readers.push(reader);
@@ -199,7 +195,7 @@ export class PartitionSession {
       advance: async (offset: Offset) => (offset.next > journal.checkpoint.next ? journal.save(offset) : undefined),
     };
 
-    if (await isRecreated(connections.consuming, partition, journal.checkpoint)) throw recreated(partition, name);
+    if (await isRecreated(this.#view, journal.checkpoint)) throw recreated(partition, name);
     return { name, journal, committer };
   }
 }

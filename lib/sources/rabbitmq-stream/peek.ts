@@ -1,8 +1,10 @@
-// Looks into a stream. AMQP has no call for its first or last offset, but reading takes nothing away.
+// Looks into a stream. AMQP has no call for its first or last offset, but reading takes nothing away. It shows no
+// compressed batch, so a stream that is not our own is read through partition-view.ts.
 import { crc32 } from 'node:zlib';
-import type { Channel, ConsumeMessage } from 'amqplib';
+import type { ConsumeMessage } from 'amqplib';
 import type { RabbitmqConfig } from '../../amqp/config.ts';
 import type { SharedConnection } from '../../amqp/connection.ts';
+import type { ConsumingChannel } from '../../amqp/consumer-channel.ts';
 import { BrokerError, brokerSays } from '../../amqp/errors.ts';
 import { consumeRefusal } from '../../amqp/topology.ts';
 import { ignore } from '../../waiting.ts';
@@ -26,9 +28,12 @@ export function digestOf(raw: ConsumeMessage, bodyChecksum = crc32(raw.content))
   return messageId || timestamp ? crc32(`${messageId} ${timestamp}`, bodyChecksum) : bodyChecksum;
 }
 
+/** AMQP names a time in whole seconds. */
+export const secondsOf = (time: string) => Math.max(0, Math.floor(Date.parse(time) / 1000));
+
 function toArgument(from: Start) {
   if (typeof from === 'number') return { '!': 'long', value: from };
-  return /^\d/.test(from) ? { '!': 'timestamp', value: Math.max(0, Math.floor(Date.parse(from) / 1000)) } : from;
+  return /^\d/.test(from) ? { '!': 'timestamp', value: secondsOf(from) } : from;
 }
 
 export const fromArguments = (from: Start) => ({ 'x-stream-offset': toArgument(from) });
@@ -40,7 +45,7 @@ export function streamRefusal(stream: string, error: unknown): unknown {
 
 /** `receive` gets null if the broker cancels the consumer. */
 export async function consumeFrom(
-  channel: Channel,
+  channel: ConsumingChannel,
   stream: string,
   from: Start,
   prefetch: number,
@@ -101,14 +106,9 @@ export async function endOf(
   return end;
 }
 
-/** The offset at which a reader that is told to start there would start. */
-export async function resolveStart(connection: SharedConnection, stream: string, start: Start): Promise<number> {
-  if (typeof start === 'number') return start;
-  // Too early is safer than too late, so an end that is read first stands in for a silence.
-  const end = start === 'first' ? 0 : await endOf(connection, stream);
-  if (start === 'next' || (start !== 'first' && end === 0)) return end;
-  const first = await firstFrom(connection, stream, start, start === 'first' ? SILENCE_MS : LONG_SILENCE_MS);
-  return first ? offsetOf(first) : end;
+/** How many offsets the stream keeps, whatever is at them. The broker counts every five seconds. */
+export async function countOf(connection: SharedConnection, stream: string): Promise<number> {
+  return (await connection.withChannel((channel) => channel.checkQueue(stream))).messageCount;
 }
 
 /** The messages from one offset up to another, in batches. There must be a message at `end - 1` or later. */
@@ -117,23 +117,32 @@ export async function* readRange(
   stream: string,
   from: number,
   end: number,
+  open: (failed: (error: unknown) => void) => Promise<ConsumingChannel> = () => connection.channel(),
 ): AsyncGenerator<ConsumeMessage[]> {
   if (from >= end) return;
-  const channel = await connection.channel();
   const arrived: ConsumeMessage[] = [];
   let wake = Promise.withResolvers<true>();
+  let failure: unknown;
+  const channel = await open((error) => {
+    failure = error;
+    wake.resolve(true);
+  });
   try {
     await consumeFrom(channel, stream, from, RANGE_PREFETCH, (message) => {
       if (message) arrived.push(message);
       wake.resolve(true);
     });
     for (let next = from; next < end; ) {
-      if (arrived.length === 0) await connection.clock.within(RANGE_SILENCE_MS, wake.promise);
+      if (arrived.length === 0 && !failure) await connection.clock.within(RANGE_SILENCE_MS, wake.promise);
       wake = Promise.withResolvers();
       const batch = arrived.splice(0);
       const last = batch.at(-1);
       if (!last)
-        throw connection.loss ?? new BrokerError('timeout', `${stream} fell silent at offset ${next}.`, 'Try again.');
+        throw (
+          failure ??
+          connection.loss ??
+          new BrokerError('timeout', `${stream} fell silent at offset ${next}.`, 'Try again.')
+        );
       next = offsetOf(last) + 1;
       yield batch.filter((message) => offsetOf(message) < end);
       channel.ack(last, true);

@@ -2,17 +2,19 @@
 //
 // An ack only lets the broker send another message. What counts is how far the reader has come with nothing unsettled.
 import { crc32 } from 'node:zlib';
-import type { SharedConnection } from '../../amqp/connection.ts';
 import { type DeliveryContext, RabbitDelivery } from '../../amqp/delivery.ts';
 import { OrderedWindow } from '../../amqp/ordered-window.ts';
 import type { StreamPlace } from '../../amqp/to-message.ts';
 import type { Held } from '../../amqp/window.ts';
+import { ignore } from '../../waiting.ts';
 import type { Offset, PartitionRef, Position } from '../checkpoint.ts';
 import type { DeliveryHandler } from '../source.ts';
-import { digestOf, fromArguments, offsetOf, streamRefusal } from './peek.ts';
+import { PartitionChannel } from './partition-channel.ts';
+import type { PartitionView } from './partition-view.ts';
+import { digestOf, offsetOf } from './peek.ts';
 
 export interface ReaderParts {
-  connection: SharedConnection;
+  view: PartitionView;
   partition: PartitionRef;
   from: Offset;
   /** For each sink of the pipeline, the first offset that it is to get from this reader. */
@@ -22,8 +24,8 @@ export interface ReaderParts {
   maxPrefetch: number;
   /** How many readers share the handler's memory. */
   readers(): number;
-  /** Told of offsets at which the broker had no message. */
-  gap(from: number, to: number): void;
+  /** Saves how far each sink has come. */
+  save(): Promise<void>;
   /** Ends the session, and is aborted if the reader fails. */
   over: AbortController;
 }
@@ -35,22 +37,29 @@ export class Reader {
   readonly #held = new Set<Offset>();
   readonly #drained = Promise.withResolvers<void>();
   #read: Offset;
+  /** A new channel meets the same loss again, if the message after it found no room. */
+  #lostTo = 0;
   #stopped = false;
 
   constructor(parts: ReaderParts) {
-    const { connection, partition, handler, maxPrefetch, readers, over } = parts;
+    const { view, partition, handler, maxPrefetch, readers, over } = parts;
     this.#parts = parts;
     this.#read = parts.from;
     this.#window = new OrderedWindow({
-      connection,
+      connection: view.connection,
       queue: partition.name,
       type: 'stream',
       over,
       maxPrefetch,
       memory: handler.memory,
       among: readers,
-      consumerArguments: () => fromArguments(this.#read.next),
-      explain: (error) => streamRefusal(partition.name, error),
+      openChannel: () =>
+        new PartitionChannel({
+          partition: view,
+          from: () => this.#read.next,
+          overtaken: (from, to) => this.#overtaken(from, to),
+          failed: (error) => void this.#fail(error),
+        }),
       receive: (held) => this.#receive(held),
     });
   }
@@ -81,10 +90,22 @@ export class Reader {
     return this.#drained.promise;
   }
 
+  #overtaken(from: number, to: number): void {
+    const { handler, partition } = this.#parts;
+    if (to > this.#lostTo) handler.overtaken(partition.name, Math.max(from, this.#lostTo), to);
+    this.#lostTo = Math.max(to, this.#lostTo);
+  }
+
+  /** What came before the failure is written and saved first, or every new attempt would send it again. */
+  async #fail(error: unknown): Promise<void> {
+    await this.stop();
+    await this.#parts.save().catch(ignore);
+    this.#parts.over.abort(error);
+  }
+
   #receive(held: Held): void {
-    const { handler, context, gap, partition, starts } = this.#parts;
+    const { handler, context, partition, starts } = this.#parts;
     const [before, offset] = [this.#read, offsetOf(held.raw)];
-    if (offset > before.next) gap(before.next, offset);
     const place = { name: partition.name, offset, bodyChecksum: crc32(held.raw.content) };
     this.#read = { next: offset + 1, digest: digestOf(held.raw, place.bodyChecksum) };
     const delivery = new StreamDelivery(held, context, place, { partition, offset: this.#read }, starts);

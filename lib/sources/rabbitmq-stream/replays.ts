@@ -1,11 +1,10 @@
 // The replayed messages of one partition, for one worker's time as its owner. Only the owner can write them to a table with
 // `exactly_once`, since its journal says which of them the table still lacks.
-import type { SharedConnection } from '../../amqp/connection.ts';
 import type { RabbitDelivery } from '../../amqp/delivery.ts';
 import { ignore } from '../../waiting.ts';
 import type { Journal, ParkedRecord, PartitionRef, Position } from '../checkpoint.ts';
 import type { Delivery } from '../source.ts';
-import { endOf, firstFrom, offsetOf } from './peek.ts';
+import type { PartitionView } from './partition-view.ts';
 
 export interface Table {
   name: string;
@@ -15,7 +14,7 @@ export interface Table {
 
 export class Replays {
   readonly #partition: PartitionRef;
-  readonly #connection: SharedConnection;
+  readonly #view: PartitionView;
   readonly #held = new Set<RabbitDelivery>();
   readonly #drained = Promise.withResolvers<void>();
   /** Set once the journals have been taken over. */
@@ -27,9 +26,9 @@ export class Replays {
   #peeking: Promise<unknown> = Promise.resolve();
 
   /** When `over` fires, the replays in hand go back to their queue, for the next owner. */
-  constructor(partition: PartitionRef, connection: SharedConnection, over: AbortSignal) {
+  constructor(partition: PartitionRef, view: PartitionView, over: AbortSignal) {
     this.#partition = partition;
-    this.#connection = connection;
+    this.#view = view;
     over.addEventListener('abort', () => {
       for (const delivery of this.#held) delivery.revoke();
     });
@@ -84,15 +83,14 @@ export class Replays {
 
   /** Whether the stream has another message at this offset, or does not reach it. One at a time, since each takes a channel. */
   #hasOther(offset: number, body: Buffer): Promise<boolean> {
-    const [connection, { name }] = [this.#connection, this.#partition];
     const lookup = ++this.#lookups;
     const answer = this.#peeking.then(async () => {
       if (this.#stopped) return false;
       if (offset >= this.#end.offset && lookup > this.#end.lookups)
-        this.#end = { lookups: this.#lookups, offset: await endOf(connection, name) };
+        this.#end = { lookups: this.#lookups, offset: (await this.#view.extent(undefined, offset + 1)).end };
       if (offset >= this.#end.offset) return true;
-      const found = await firstFrom(connection, name, offset);
-      return found !== undefined && offsetOf(found) === offset && !found.content.equals(body);
+      const found = await this.#view.messageAt(offset);
+      return typeof found === 'object' && !found.content.equals(body);
     });
     this.#peeking = answer.catch(ignore);
     return answer;
