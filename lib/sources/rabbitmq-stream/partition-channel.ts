@@ -129,12 +129,16 @@ export class PartitionChannel extends EventEmitter implements ConsumingChannel {
   async #consumeAmqp(): Promise<void> {
     const { partition } = this.#plan;
     const { connection, name } = partition;
+    const hasCrashed = await partition.watchForCrash();
     const channel = await connection.channel();
     if (this.#isOver) return channel.close().catch(ignore);
     const amqp = { channel, tagsBefore: this.#lastTag, left: new AbortController() };
     this.#amqp = amqp;
     channel.on('error', (error) => this.#amqp === amqp && this.emit('error', error));
-    channel.on('close', () => this.#amqp === amqp && this.close());
+    channel.on('close', () => {
+      void hasCrashed();
+      if (this.#amqp === amqp) void this.close();
+    });
     await channel.prefetch(this.#prefetch);
     const options = { ...this.#options, arguments: fromArguments(this.#next) };
     await channel

@@ -15,6 +15,8 @@ import { type Entry, Subscription } from './subscription.ts';
 /** What this process has found out about a partition. It outlasts connections. */
 interface Known {
   hasBatches: boolean;
+  /** Reading it over AMQP may be what ended a connection, and the stream protocol has not been tried since. */
+  hasCrashed?: boolean;
   /** The offset that its last reader could not pass. */
   stoppedAt?: number | undefined;
 }
@@ -51,13 +53,45 @@ export class PartitionView {
 
   async subscribe(from: Start): Promise<Subscription | NoPort> {
     const answer = await this.#port.subscribe(this.name, from);
-    // The batches may have gone with the plugin. If not, AMQP finds their gap again.
-    if (isNoPort(answer)) this.known.hasBatches = false;
+    const { hasCrashed } = this.known;
+    this.known.hasCrashed = false;
+    if (!isNoPort(answer)) return answer;
+    // The batches may have gone with the plugin. If not, AMQP finds them again.
+    this.known.hasBatches = false;
+    if (hasCrashed && answer.state !== 'unused')
+      throw portNeeded(
+        `RabbitMQ 3 ended the connection that was reading ${this.name}, as it does at a compressed batch.`,
+        answer,
+      );
     return answer;
   }
 
+  /**
+   * RabbitMQ 3 does not pass over a compressed batch, but ends the connection. Call this before reading over AMQP, and what
+   * it returns after a failure. That says whether it was such an end, and has the stream protocol tried next.
+   */
+  async watchForCrash(): Promise<() => Promise<boolean>> {
+    const isOld = (await this.connection.majorVersion()) < 4;
+    return async () => {
+      // A connection tells its channels of its end before it tells anyone why.
+      await Promise.resolve();
+      if (!isOld || !/INTERNAL.ERROR/.test(this.connection.loss?.message ?? '')) return false;
+      this.known.hasBatches = this.known.hasCrashed = true;
+      return true;
+    };
+  }
+
+  async #orAfterCrash<T>(read: () => Promise<T>): Promise<T> {
+    const hasCrashed = await this.watchForCrash();
+    return read().catch(async (error) => ((await hasCrashed()) ? read() : Promise.reject(error)));
+  }
+
   /** `reached` is an offset that a sink has come to. */
-  async extent(silenceMs = LONG_SILENCE_MS, reached = 0): Promise<Extent> {
+  extent(silenceMs = LONG_SILENCE_MS, reached = 0): Promise<Extent> {
+    return this.#orAfterCrash(() => this.#extent(silenceMs, reached));
+  }
+
+  async #extent(silenceMs: number, reached: number): Promise<Extent> {
     const { connection, name } = this;
     const newest = this.known.hasBatches ? await this.#entry('last', silenceMs) : undefined;
     if (newest && !isNoPort(newest)) return { oldest: undefined, end: newest.chunkEnd, showsEnd: false };
@@ -107,7 +141,7 @@ export class PartitionView {
 
   /** The first message at or after an offset. Throws what would stop a reader there. */
   async messageFrom(offset: number, silenceMs = LONG_SILENCE_MS): Promise<ConsumeMessage | undefined> {
-    const { read, noPort } = await this.#find(offset, silenceMs);
+    const { read, noPort } = await this.#orAfterCrash(() => this.#find(offset, silenceMs));
     const message = read();
     if (message && noPort) await deletedUpTo(this, offset, offsetOf(message), noPort, false);
     return message;
@@ -115,7 +149,7 @@ export class PartitionView {
 
   /** The message at an offset. If none can be read there, `later` says that the stream goes on beyond it. */
   async messageAt(offset: number): Promise<ConsumeMessage | 'later' | undefined> {
-    const found = await this.#find(offset, LONG_SILENCE_MS);
+    const found = await this.#orAfterCrash(() => this.#find(offset, LONG_SILENCE_MS));
     try {
       const message = found.read();
       return message && (offsetOf(message) === offset ? message : 'later');
@@ -127,7 +161,10 @@ export class PartitionView {
 
   /** The offset at which a reader that is told to start there would start. `extent` saves reading it again. */
   async resolveStart(start: Start, extent?: Extent): Promise<number> {
-    if (typeof start === 'number') return start;
+    return typeof start === 'number' ? start : this.#orAfterCrash(() => this.#resolve(start, extent));
+  }
+
+  async #resolve(start: string, extent: Extent | undefined): Promise<number> {
     if (start === 'first') return this.first(await this.#shownFrom('first', SILENCE_MS));
     // Too early is safer than too late, so an end that is read first stands in for a silence.
     const { oldest, end, showsEnd } = extent ?? (await this.extent());
@@ -137,7 +174,7 @@ export class PartitionView {
     const follows = async (distance: number) =>
       shown !== undefined && shown >= distance && (await this.#shownFrom(shown - distance)) === shown - distance;
     if (shown !== undefined && (shown === 0 || (await follows(1)))) return shown;
-    if (shown === undefined && showsEnd) return end;
+    if (shown === undefined && showsEnd && !this.known.hasBatches) return end;
     const entry = await this.#entry(start, SILENCE_MS);
     if (!isNoPort(entry)) return entry?.offset ?? end;
     if (shown !== undefined && shown === oldest) return this.first(oldest);
@@ -156,7 +193,7 @@ export class PartitionView {
   }
 
   async #shownFrom(from: Start, silenceMs = LONG_SILENCE_MS): Promise<number | undefined> {
-    const message = await firstFrom(this.connection, this.name, from, silenceMs);
+    const message = this.known.hasBatches ? undefined : await firstFrom(this.connection, this.name, from, silenceMs);
     return message && offsetOf(message);
   }
 

@@ -111,9 +111,9 @@ export class Subscription {
         return connection.read(length);
       };
       if (chunkEnd <= this.wantedFrom) {
- while (left > 0) await take(Math.min(left, PIECE_BYTES));
- continue;
-}
+        while (left > 0) await take(Math.min(left, PIECE_BYTES));
+        continue;
+      }
       if (header.readUInt8(1) !== USER_CHUNK) {
         yield { kind: 'tracking', offset, end: chunkEnd, chunkEnd, compression: 0, bytes: await take(left) };
         continue;

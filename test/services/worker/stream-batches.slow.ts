@@ -32,14 +32,14 @@ before(async () => {
 });
 after(() => broker.close());
 
-async function setUp(t, args = {}) {
-  const vhost = await freshVhost(t, broker);
+async function setUp(t, args = {}, own = broker) {
+  const vhost = await freshVhost(t, own);
   await vhost.channel.assertQueue('ledger', { arguments: { ...STREAM, ...args } });
-  const producer = await openProducer(t, broker, vhost, 'ledger');
+  const producer = await openProducer(t, own, vhost, 'ledger');
   const configOf = (settings) => rabbitmq.parse({ url: vhost.url, stream: 'ledger', ...settings });
 
   /** As a process of its own would have it. */
-  function open(settings = { stream_port: broker.streamPort }) {
+  function open(settings = { stream_port: own.streamPort }) {
     const [sources, { log, entries }] = [new Sources(), recordedLog()];
     t.after(() => sources.close());
     const pipeline = { rabbitmq: configOf(settings), pubsub: SINKS.map(({ name }) => ({ name, topic: name })) };
@@ -340,6 +340,22 @@ test('a plain stream opens no connection to the port, and a sample reads its end
     ({ arguments: [queue, , options] }) => queue === 'ledger' && options.arguments['x-stream-offset'] === 'last',
   );
   assert.deepEqual([ends.length, dials()], [1, 0]);
+});
+
+test('RabbitMQ 3.13 ends the connection at a batch, which is then explained or read', async (t) => {
+  const old = await startBroker({ series: '3.13', stream: true });
+  t.after(() => old.close());
+  const { send, open } = await setUp(t, {}, old);
+  for (const chunk of [plain(2, 0), [batch(3, 2)], plain(1, 5)]) await send(...chunk);
+  const blind = open({}).consume();
+  assert.match(await blind.stopped(), /RabbitMQ 3 ended the connection that was reading ledger.*`stream_port`/);
+  await blind.close();
+  const reading = open().consume();
+  await until(() => reading.got.includes(5), 'the last message');
+  assert.deepEqual([...new Set([...blind.got, ...reading.got])], range(6));
+  await reading.close();
+  await send(batch(4, 6));
+  assert.match(await open().checked(), /has offsets 0 to 9/);
 });
 
 test('with the plugin off, the management API says that a gap hides nothing', async (t) => {
