@@ -7,6 +7,7 @@ import { PartitionChannel } from '../../lib/sources/rabbitmq-stream/partition-ch
 import { PartitionView } from '../../lib/sources/rabbitmq-stream/partition-view.ts';
 import { partitionsOf } from '../../lib/sources/rabbitmq-stream/partitions.ts';
 import { offsetOf, SILENCE_MS } from '../../lib/sources/rabbitmq-stream/peek.ts';
+import { withReplica } from '../../lib/sources/rabbitmq-stream/replicas.ts';
 import type { LocalBroker } from '../rabbitmq/broker.ts';
 import { addSuperStream } from '../rabbitmq/super-stream.ts';
 
@@ -38,7 +39,8 @@ async function tailOf(partition: PartitionView, { start = 'last' }: RabbitmqConf
         channel.emit('error', error);
         void channel.close();
       };
-      const channel = new PartitionChannel({ partition, from: () => from, failed });
+      const replica = await withReplica(partition.connection, name);
+      const channel = new PartitionChannel({ partition, replica, from: () => from, failed });
       await channel.prefetch(prefetch);
       await channel.consume(name, (raw) => {
         if (raw) from = offsetOf(raw) + 1;

@@ -2,6 +2,7 @@
 // a gap waits until the gap is explained. From the first compressed batch on, it reads over the stream protocol instead.
 import { EventEmitter } from 'node:events';
 import type { Channel, ConsumeMessage, Message, Options } from 'amqplib';
+import type { SharedConnection } from '../../amqp/connection.ts';
 import type { ConsumingChannel } from '../../amqp/consumer-channel.ts';
 import { costOf } from '../../amqp/window.ts';
 import { codeOf } from '../../errors.ts';
@@ -21,6 +22,8 @@ const WAITING_BYTES = 8 * 2 ** 20;
 
 export interface ChannelPlan {
   partition: PartitionView;
+  /** In place of the partition's connection, whose node may have no replica. */
+  replica?: SharedConnection;
   /** Asked when consuming begins. */
   from(): number;
   /** Told of offsets that retention has deleted, before any message that follows them. */
@@ -36,7 +39,7 @@ export const readPartition = (partition: PartitionView, from: number, end: numbe
     partition.name,
     from,
     end,
-    async (failed) => new PartitionChannel({ partition, from: () => from, failed }),
+    async (replica, failed) => new PartitionChannel({ partition, replica, from: () => from, failed }),
   );
 
 type Receive = (message: ConsumeMessage | null) => void;
@@ -130,7 +133,7 @@ export class PartitionChannel extends EventEmitter implements ConsumingChannel {
     const { partition } = this.#plan;
     const { connection, name } = partition;
     const hasCrashed = await partition.watchForCrash();
-    const channel = await connection.channel();
+    const channel = await (this.#plan.replica ?? connection).channel();
     if (this.#isOver) return channel.close().catch(ignore);
     const amqp = { channel, tagsBefore: this.#lastTag, left: new AbortController() };
     this.#amqp = amqp;

@@ -1,13 +1,14 @@
 // Looks into a stream. AMQP has no call for its first or last offset, but reading takes nothing away. It shows no
 // compressed batch, so a stream that is not our own is read through partition-view.ts.
 import { crc32 } from 'node:zlib';
-import type { ConsumeMessage } from 'amqplib';
+import type { Channel, ConsumeMessage } from 'amqplib';
 import type { RabbitmqConfig } from '../../amqp/config.ts';
 import type { SharedConnection } from '../../amqp/connection.ts';
 import type { ConsumingChannel } from '../../amqp/consumer-channel.ts';
 import { BrokerError, brokerSays } from '../../amqp/errors.ts';
 import { consumeRefusal } from '../../amqp/topology.ts';
 import { ignore } from '../../waiting.ts';
+import { onReplica, withReplica } from './replicas.ts';
 
 /** `first`, `last`, `next`, an offset or a time. */
 export type Start = NonNullable<RabbitmqConfig['start']>;
@@ -66,7 +67,7 @@ function glance(
   silenceMs: number,
   see: (message: ConsumeMessage) => void,
 ): Promise<void> {
-  return connection.withChannel(async (channel) => {
+  const look = async (channel: Channel) => {
     const first = Promise.withResolvers<true>();
     await consumeFrom(channel, stream, from, prefetch, (message) => {
       if (!message) return;
@@ -76,7 +77,8 @@ function glance(
     await connection.clock.within(silenceMs, first.promise);
     // Whatever the broker had begun to send comes ahead of this reply, however slow the broker or the link.
     await channel.prefetch(prefetch);
-  });
+  };
+  return onReplica(connection, stream, (replica) => replica.withChannel(look));
 }
 
 /** The first message at or after `from`. */
@@ -117,13 +119,13 @@ export async function* readRange(
   stream: string,
   from: number,
   end: number,
-  open: (failed: (error: unknown) => void) => Promise<ConsumingChannel> = () => connection.channel(),
+  open = (replica: SharedConnection, _failed: (error: unknown) => void): Promise<ConsumingChannel> => replica.channel(),
 ): AsyncGenerator<ConsumeMessage[]> {
   if (from >= end) return;
   const arrived: ConsumeMessage[] = [];
   let wake = Promise.withResolvers<true>();
   let failure: unknown;
-  const channel = await open((error) => {
+  const channel = await open(await withReplica(connection, stream), (error) => {
     failure = error;
     wake.resolve(true);
   });
