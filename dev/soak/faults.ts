@@ -15,15 +15,15 @@ export interface FaultChoices {
   holdMs: number;
 }
 
-type Injection = (rig: Rig, choices: FaultChoices) => Promise<void>;
+export type Injection = (rig: Rig, choices: FaultChoices) => Promise<void>;
 
-const hold = ({ over }: Rig, { holdMs }: FaultChoices) => sleep(holdMs, undefined, { signal: over });
+export const hold = ({ over }: Rig, { holdMs }: FaultChoices) => sleep(holdMs, undefined, { signal: over });
 const pick = (workers: Worker[], { victim }: FaultChoices) => workers[Math.floor(victim * workers.length)] as Worker;
 
 const endWorker =
   (how: 'kill' | 'stop'): Injection =>
   async (rig, choices) => {
-    // The first worker lives through the whole run, so that its memory can be watched.
+    // No fault ends the first worker, so that its memory can be watched.
     const worker = pick(rig.workers.slice(1), choices);
     await worker[how]();
     await hold(rig, choices);
@@ -42,7 +42,7 @@ const freezeWorker: Injection = async (rig, choices) => {
 const breakLink =
   (how: 'cut' | 'silence'): Injection =>
   async (rig, choices) => {
-    const { proxies } = pick(rig.workers, choices);
+    const proxies = [...pick(rig.workers, choices).proxies.values()];
     await waitFor('a link to break', () => proxies.some(({ connections }) => connections > 0), rig.over);
     for (const proxy of proxies) {
       proxy.refuse();
@@ -89,5 +89,3 @@ export const FAULTS = {
   'BigQuery hangs': breakSink('bigquery', { hang: true }),
   'BigQuery loses replies': breakSink('bigquery', { loseReply: true }),
 } satisfies Record<string, Injection>;
-
-export type FaultName = keyof typeof FAULTS;

@@ -1,8 +1,9 @@
-// `npm run soak -- [--messages N] [--seed N] [--stream] [--json]`. docs/performance.md explains the method.
-import { Command, InvalidArgumentError } from 'commander';
+// `npm run soak -- [--messages N] [--seed N] [--stream] [--incidents] [--json]`. docs/performance.md explains the method.
+import { Command, InvalidArgumentError, Option } from 'commander';
 import { describe } from '../../lib/errors.ts';
-import { breaches, formatReport } from './report.ts';
-import { soak } from './soak.ts';
+import { INJECTIONS } from './plan.ts';
+import { breaches, formatReport, inSeconds } from './report.ts';
+import { type SoakOptions, soak } from './soak.ts';
 
 /** Enough that every fault meets traffic. */
 const FEWEST_MESSAGES = 5000;
@@ -14,26 +15,34 @@ const between = (least: number, most: number) => (text: string) => {
   throw new InvalidArgumentError(`Give a whole number from ${least} to ${most}.`);
 };
 
-const { messages, seed, stream, json } = new Command('npm run soak --')
+const { json, ...options } = new Command('npm run soak --')
   .description('Sends numbered messages through three workers and a three-node queue under faults, and counts them.')
   .option('--messages <N>', 'how many to send', between(FEWEST_MESSAGES, MOST_MESSAGES), 1_000_000)
   .option('--seed <N>', 'picks the order, victims and timing of the faults', between(0, 2 ** 32 - 1), 1)
   .option('--stream', 'read four streams, with exactly_once and ordering_key')
+  .option('--incidents', 'read streams too, with nodes that stay down, parking, replays and config changes')
+  .addOption(
+    new Option('--without <fault...>', 'leave these out, to narrow down a failure').choices(
+      Object.keys(INJECTIONS).filter((fault) => fault !== 'none'),
+    ),
+  )
   .option('--json', 'print the report as JSON')
   .parse()
-  .opts<{ messages: number; seed: number; stream?: true; json?: true }>();
+  .opts<SoakOptions & { json?: true }>();
 
 try {
   const report = await soak({
-    messages,
-    seed,
-    stream,
-    onRound: ({ fault }, index, rounds) => console.error(`Round ${index + 1} of ${rounds}, fault: ${fault}`),
+    ...options,
+    onRound: ({ fault, stall, endedMs, memory }, index, rounds) =>
+      console.error(
+        `Round ${index + 1} of ${rounds} (${fault}) ended at ${inSeconds(endedMs)}. Longest stall: ${inSeconds(stall.ms)} (${stall.where}). ` +
+          `First worker: ${memory.residentMib.toFixed(0)} MiB resident, ${memory.liveMib.toFixed(1)} live.`,
+      ),
   });
   console.log(json ? JSON.stringify(report, null, 2) : formatReport(report));
   const broken = breaches(report);
   if (broken.length > 0) throw new Error(broken.join(', '));
 } catch (error) {
-  console.error(`The soak failed, with seed ${seed}: ${describe(error)}`);
+  console.error(`The soak failed, with seed ${options.seed}: ${describe(error)}`);
   process.exitCode = 1;
 }

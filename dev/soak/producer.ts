@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import amqp, { type ChannelModel, type ConfirmChannel } from 'amqplib';
 import { ignore } from '../../lib/waiting.ts';
-import { bodyOf, idOf, type Range } from './ledger.ts';
+import { bodyOf, type FlawOf, idOf, type Range } from './messages.ts';
 import type { SoakSource } from './source.ts';
 import { PATIENCE_MS, waitFor } from './wait.ts';
 
@@ -10,19 +10,26 @@ const MAX_UNCONFIRMED = 2000;
 const TICK_MS = 10;
 
 export class Producer {
-  confirmed = 0;
+  /** For each partition, how many messages with no flaw are confirmed. */
+  readonly sound: number[];
+  /** Every lower number has gone out. */
+  sent = 0;
   /** The broker may have stored the first copy too, so each of these can be a duplicate that no worker made. */
   resent = 0;
   readonly #urls: readonly string[];
   readonly #source: SoakSource;
+  readonly #flawOf: FlawOf;
   readonly #over: AbortSignal;
   readonly #again: number[] = [];
+  #confirmed = 0;
   #unconfirmed = 0;
   #attempts = 0;
   #connection: ChannelModel | undefined;
   #channel: ConfirmChannel | undefined;
 
-  constructor(urls: readonly string[], source: SoakSource, over: AbortSignal) {
+  constructor(urls: readonly string[], source: SoakSource, flawOf: FlawOf, over: AbortSignal) {
+    this.sound = source.names.map(() => 0);
+    this.#flawOf = flawOf;
     this.#source = source;
     this.#urls = urls;
     this.#over = over;
@@ -33,10 +40,15 @@ export class Producer {
     for (const name of names) await (await this.#open()).assertQueue(name, { arguments: { 'x-queue-type': type } });
   }
 
+  /** How many messages wait in a queue. Unlike the management API's count, it does not lag. */
+  async ready(queue: string): Promise<number> {
+    return (await (await this.#open()).checkQueue(queue)).messageCount;
+  }
+
   /** Resolves once all are confirmed. `onSend` is told each number as it first goes out. */
   async publish({ from, to }: Range, perSecond: number, onSend: (number: number) => void): Promise<void> {
     const began = performance.now();
-    let progress = { confirmed: this.confirmed, at: began };
+    let progress = { confirmed: this.#confirmed, at: began };
     let next = from;
     while (next < to || this.#unconfirmed + this.#again.length > 0) {
       const channel = await this.#open();
@@ -48,28 +60,27 @@ export class Producer {
       const due = Math.min(to, from + ((now - began) / 1000) * perSecond);
       for (; next < due && this.#unconfirmed < MAX_UNCONFIRMED; next++) {
         this.#send(channel, next);
+        this.sent = next + 1;
         onSend(next);
       }
-      if (this.confirmed > progress.confirmed) progress = { confirmed: this.confirmed, at: now };
+      if (this.#confirmed > progress.confirmed) progress = { confirmed: this.#confirmed, at: now };
       if (now - progress.at > PATIENCE_MS) throw new Error(`RabbitMQ confirmed nothing for ${PATIENCE_MS / 1000} s`);
       await sleep(TICK_MS, undefined, { signal: this.#over });
     }
   }
 
   #send(channel: ConfirmChannel, number: number): void {
-    const properties = { messageId: idOf(number), persistent: true };
+    const flaw = this.#flawOf(number);
+    const partition = number % this.sound.length;
+    const properties = { messageId: idOf(number), persistent: true, ...(flaw && { headers: { flaw } }) };
     try {
       // amqplib also calls back, with an error, for all that is unconfirmed when the channel closes.
-      channel.sendToQueue(
-        this.#source.names[number % this.#source.names.length] as string,
-        Buffer.from(bodyOf(number)),
-        properties,
-        (error) => {
-          this.#unconfirmed--;
-          if (error) this.#again.push(number);
-          else this.confirmed++;
-        },
-      );
+      channel.sendToQueue(this.#source.names[partition] as string, Buffer.from(bodyOf(number)), properties, (error) => {
+        this.#unconfirmed--;
+        if (error) this.#again.push(number);
+        else this.#confirmed++;
+        if (!error && !flaw) (this.sound[partition] as number)++;
+      });
       this.#unconfirmed++;
     } catch {
       this.#again.push(number);

@@ -1,11 +1,11 @@
 // One place in the fleet: a real worker process, with a proxy of its own to each node.
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
-import { type Command, isWarningOrWorse, startCommand } from '../../local/demo/command.ts';
+import { type Command, isWarningOrWorse, type LogEntry, startCommand } from '../../local/demo/command.ts';
 import { howItEnded } from '../../local/processes.ts';
 import type { TcpProxy } from '../../local/proxy.ts';
-import { NAME, PROJECT } from './sinks.ts';
-import type { SoakSource } from './source.ts';
+import type { MemorySample } from './memory.ts';
+import { waitFor } from './wait.ts';
 
 // Far below the defaults, so that a silent link or a hung sink costs the run seconds and not half a minute.
 export const HEARTBEAT_SECONDS = 2;
@@ -13,28 +13,32 @@ export const SINK_TIMEOUT_SECONDS = 4;
 /** Cloud Run's time from SIGTERM to SIGKILL. */
 const GRACE_MS = 10_000;
 const KEPT_WARNINGS = 5;
+const PROBE = `--expose-gc --import=${new URL('heap-probe.js', import.meta.url).href}`;
+
+export const urlThrough = (port: number) => `amqp://guest:guest@127.0.0.1:${port}?heartbeat=${HEARTBEAT_SECONDS}`;
 
 export class Worker {
-  readonly proxies: readonly TcpProxy[];
+  /** By the name of the node that each leads to, in the order in which the worker tries them. */
+  readonly proxies: ReadonlyMap<string, TcpProxy>;
   /** The latest, to explain a run that fails. */
   warnings: string[] = [];
-  readonly #env: Record<string, string>;
+  readonly #envFor: (urls: string[]) => Record<string, string>;
   #command: Command;
+  #liveBytes: number | undefined;
 
-  constructor(proxies: readonly TcpProxy[], source: SoakSource, googleEnv: Record<string, string>) {
+  /** `envFor` is asked at each start, so a worker that restarts gets the latest config. */
+  constructor(proxies: ReadonlyMap<string, TcpProxy>, envFor: (urls: string[]) => Record<string, string>) {
     this.proxies = proxies;
-    const url = proxies.map(({ port }) => `amqp://guest:guest@127.0.0.1:${port}?heartbeat=${HEARTBEAT_SECONDS}`);
-    const worker = { sink_timeout_seconds: SINK_TIMEOUT_SECONDS };
-    const config = { project: PROJECT, pipelines: { [NAME]: source.pipeline(url) }, worker };
-    this.#env = { ...googleEnv, PORT: '0', MILLRACE_CONFIG: JSON.stringify(config) };
+    this.#envFor = envFor;
     this.#command = this.#start();
   }
 
   async isConsuming(): Promise<boolean> {
     if (!this.#command.url) return false;
-    const response = await fetch(`${this.#command.url}/readyz`, { signal: AbortSignal.timeout(5000) });
-    await response.arrayBuffer();
-    return response.ok;
+    const response = await this.#get('/readyz');
+    const text = await response.text();
+    if (!response.ok) throw new Error(`/readyz says: ${text}`);
+    return true;
   }
 
   async kill(): Promise<void> {
@@ -46,7 +50,7 @@ export class Worker {
     if (exit.code !== 0) throw new Error(`A worker did not stop cleanly on SIGTERM (${howItEnded(exit)})`);
   }
 
-  signal(name: 'SIGSTOP' | 'SIGCONT'): void {
+  signal(name: 'SIGSTOP' | 'SIGCONT' | 'SIGUSR2'): void {
     this.#command.process.child.kill(name);
   }
 
@@ -54,13 +58,30 @@ export class Worker {
     this.#command = this.#start();
   }
 
-  async residentMib(): Promise<number> {
-    const { stdout } = await promisify(execFile)('ps', ['-o', 'rss=', '-p', String(this.#command.process.child.pid)]);
-    return Number(stdout) / 1024;
+  async memory(over: AbortSignal): Promise<MemorySample> {
+    const pid = Number(this.#command.process.child.pid);
+    const { stdout } = await promisify(execFile)('ps', ['-A', '-o', 'pid=,ppid=,rss=']);
+    const residentKib = stdout
+      .split('\n')
+      .map((line) => line.trim().split(/\s+/).map(Number))
+      .reduce((sum, [own, parent, kib = 0]) => sum + (own === pid || parent === pid ? kib : 0), 0);
+    const metrics = await (await this.#get('/metrics')).text();
+    const delivered = Number(/^millrace_worker_delivered_total\S* (\d+)/m.exec(metrics)?.[1] ?? 0);
+    this.#liveBytes = undefined;
+    this.signal('SIGUSR2');
+    const liveBytes = await waitFor('a worker to measure its heap', () => this.#liveBytes, over);
+    return { pid, delivered, residentMib: residentKib / 1024, liveMib: liveBytes / 2 ** 20 };
+  }
+
+  #get(path: string): Promise<Response> {
+    return fetch(`${this.#command.url}${path}`, { signal: AbortSignal.timeout(5000) });
   }
 
   #start(): Command {
-    return startCommand('worker', this.#env, (entry) => {
+    const urls = [...this.proxies.values()].map(({ port }) => urlThrough(port));
+    const env = { ...this.#envFor(urls), PORT: '0', NODE_OPTIONS: PROBE };
+    return startCommand('worker', env, (entry: LogEntry & { liveBytes?: number }) => {
+      this.#liveBytes ??= entry.liveBytes;
       if (isWarningOrWorse(entry)) this.warnings = [...this.warnings, entry.message].slice(-KEPT_WARNINGS);
     });
   }
