@@ -26,8 +26,8 @@ export interface Starter {
   queueName: z.ZodType;
   /** What the user must change in the file before it works. */
   edits: string[];
-  /** The section's lines after `url`. `queue` is already quoted for YAML. */
-  lines(queue: string): string[];
+  /** The section's lines after `url`. `queue` is already quoted for YAML, and `bind` has any lines that `--bind` asks for. */
+  lines(queue: string, bind?: string[]): string[];
 }
 
 /**

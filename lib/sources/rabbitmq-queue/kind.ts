@@ -9,15 +9,17 @@ export const rabbitmqQueueKind: SourceKind<'rabbitmq', typeof rabbitmq> = {
   load: async () => (await import('./index.ts')).RabbitMq,
   starter: {
     ...brokerStarter,
-    lines: (queue) => [
+    lines: (queue, bind) => [
       '# With the management API, the autoscaler also sees rates and unacknowledged messages.',
       '# management_url: ${RABBITMQ_MANAGEMENT_URL}',
       `queue: ${queue}`,
-      '# Workers take messages off this queue. To have it created if it is missing:',
-      '# declare: true',
-      "# Or, to have it created as a copy of an exchange's traffic, which leaves other consumers alone:",
-      '# bind:',
-      '#   - { exchange: app, routing_key: "order.#" }',
+      ...(bind ?? [
+        '# Workers take messages off this queue. To have it created if it is missing:',
+        '# declare: true',
+        "# Or, to have it created as a copy of an exchange's traffic, which leaves other consumers alone:",
+        '# bind:',
+        '#   - { exchange: app, routing_key: "order.#" }',
+      ]),
     ],
   },
 };
