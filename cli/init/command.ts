@@ -8,6 +8,7 @@ Examples:
   millrace init --project acme-data --queue orders --sample orders.jsonl
   millrace init --sample parked.jsonl --envelopes
   millrace init --stream ledger
+  millrace init --stream orders --bind app --routing-key 'order.#'
   millrace init --source mongodb`;
 
 export const initCommand = new Command('init')
@@ -27,6 +28,8 @@ export const initCommand = new Command('init')
       'read this RabbitMQ stream in place of a queue, and write each row exactly once',
     ).conflicts(['queue', 'source']),
   )
+  .option('--bind <exchange>', "have the queue or stream created as a copy of this exchange's traffic")
+  .option('--routing-key <key...>', 'with --bind, the binding keys (default: #, which is all of a topic exchange)')
   .option('--force', 'overwrite the file if it exists')
   .addHelpText('after', EXAMPLES)
   .action(async (options: InitOptions) => {

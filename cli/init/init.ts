@@ -9,6 +9,7 @@ import { UserError } from '../../lib/errors.ts';
 import { SOURCE_KINDS, SOURCE_SECTIONS } from '../../lib/sources/index.ts';
 import type { Starter } from '../../lib/sources/kind.ts';
 import { printable } from '../../terminal/terminal.ts';
+import { bindingsOf, streamSteps } from './bind.ts';
 import { propose } from './propose.ts';
 import { readSamples } from './samples.ts';
 import { renderConfig } from './template.ts';
@@ -22,6 +23,8 @@ export interface InitOptions {
   source: string;
   queue: string;
   stream?: string;
+  bind?: string;
+  routingKey?: string[];
   force?: boolean;
 }
 
@@ -43,6 +46,7 @@ export async function runInit(options: InitOptions): Promise<void> {
   for (const [flag, { error }] of Object.entries(checks)) {
     if (error) throw new UserError(`--${flag} ${error.issues[0]?.message}`);
   }
+  const bindings = bindingsOf(options, source);
   if (options.envelopes && sample === undefined) throw new UserError('--envelopes needs a file; add --sample FILE');
   if (file === '' || file === '-') throw new UserError('--config needs the path of the file to write');
   if (existsSync(file) && statSync(file).isDirectory()) throw cannotWrite(file, 'EISDIR');
@@ -56,6 +60,7 @@ export async function runInit(options: InitOptions): Promise<void> {
     region,
     source,
     queue,
+    bindings,
     format: samples?.format,
     columns,
   });
@@ -98,7 +103,7 @@ function schemaFrom(file: string): string {
 const word = (text: string) => shell(printable(text));
 
 function nextSteps(
-  { config: file, project, envelopes }: InitOptions,
+  { config: file, project, envelopes, stream, bind }: InitOptions,
   starter: Starter,
   lines: string | undefined,
 ): string {
@@ -109,6 +114,7 @@ function nextSteps(
   const steps = [
     ...(project ? [] : [`Replace ${PLACEHOLDER_PROJECT} in the file with your Google Cloud project's id.`]),
     ...edits,
+    ...(stream === undefined ? [] : streamSteps(stream, bind !== undefined)),
     `See the rows that your messages become, with no server or cloud:\n     millrace test${config} ${samples}`,
     `Run it on this machine, with a page that follows each save:\n     millrace dev${config}`,
     `Name your ${server}, and try the config against it and Google Cloud:\n     export ${variable}=${exampleUrl}\n     millrace check${config}`,

@@ -5,6 +5,7 @@ import type { DecodeOptions } from '../../lib/decode/index.ts';
 import type { ColumnConfig } from '../../lib/sinks/bigquery/columns/config.ts';
 import { topicName } from '../../lib/sinks/pubsub/config.ts';
 import type { SourceKind } from '../../lib/sources/kind.ts';
+import type { Binding } from './bind.ts';
 import { asciiWords } from './names.ts';
 
 export interface Settings {
@@ -14,6 +15,7 @@ export interface Settings {
   region: string;
   source: SourceKind;
   queue: string;
+  bindings?: Binding[];
   /** What the bodies are in. The default is JSON. */
   format?: DecodeOptions['format'] | undefined;
   columns: Record<string, ColumnConfig>;
@@ -43,6 +45,15 @@ function columnLines(columns: Record<string, ColumnConfig>): string[] {
 
 const indent = (lines: string[], by = '  ') => lines.map((line) => by + line);
 
+function bindLines(bindings: Binding[]): string[] | undefined {
+  if (bindings.length === 0) return undefined;
+  return [
+    "# The first worker creates it as a copy of this exchange's traffic, which leaves other consumers alone.",
+    'bind:',
+    ...bindings.map((each) => `  - { exchange: ${scalar(each.exchange)}, routing_key: ${scalar(each.routing_key)} }`),
+  ];
+}
+
 function columnsSection(columns: Record<string, ColumnConfig>): string[] {
   if (Object.keys(columns).length > 0) {
     return [
@@ -59,7 +70,7 @@ function columnsSection(columns: Record<string, ColumnConfig>): string[] {
 }
 
 export function renderConfig(settings: Settings): string {
-  const { schema, project, region, source, queue, format = 'json', columns } = settings;
+  const { schema, project, region, source, queue, bindings = [], format = 'json', columns } = settings;
   const { variable, lines } = source.starter;
   const words = asciiWords(queue);
   const name = pipelineName.safeParse(words).data ?? 'events';
@@ -75,7 +86,7 @@ pipelines:
     ${source.key}:
       # Read from the environment, which keeps the password out of this file.
       url: \${${variable}}
-${indent(lines(scalar(queue)), '      ').join('\n')}
+${indent(lines(scalar(queue), bindLines(bindings)), '      ').join('\n')}
 ${format === 'json' ? '' : `    decode: { format: ${format} }\n`}
     # Each message goes to both sinks. Remove the one that you do not need.
     pubsub:

@@ -11,9 +11,14 @@ export const rabbitmqStreamKind: SourceKind<'rabbitmq', typeof rabbitmq> = {
   load: async () => (await import('./index.ts')).Streams,
   starter: {
     ...brokerStarter,
-    lines: (stream) => [
+    lines: (stream, bind) => [
       '# Reading takes nothing from a stream. For one with partitions, write super_stream in place of stream.',
       `stream: ${stream}`,
+      ...(bind ?? [
+        "# To have it created as a copy of an exchange's traffic, which leaves producers and other consumers alone:",
+        '# bind:',
+        '#   - { exchange: app, routing_key: "order.#" }',
+      ]),
       '# Where a new sink starts: first, last, next, an offset or a time.',
       'start: first',
     ],
