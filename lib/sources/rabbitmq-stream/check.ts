@@ -9,7 +9,7 @@ import { settingsOf } from '../../amqp/check/settings.ts';
 import type { RabbitmqConfig } from '../../amqp/config.ts';
 import { SharedConnection } from '../../amqp/connection.ts';
 import { BrokerError, brokerSays, isMissingQueue } from '../../amqp/errors.ts';
-import { createsSource, parkedQueue, retryQueue } from '../../amqp/topology.ts';
+import { createsSource, exists, parkedQueue, retryQueue } from '../../amqp/topology.ts';
 import type { Clock } from '../../clock.ts';
 import { about, type Finding } from '../../config/findings.ts';
 import type { PipelineInfo } from '../source.ts';
@@ -35,10 +35,11 @@ export async function checkStreams(config: RabbitmqConfig, info: PipelineInfo, c
   try {
     const partitions = await clock.deadline(DEADLINE_MS, () => partitionsOf(connection, config));
     const companions = streamsOf(config).map((stream) => companionOf(stream, info));
+    const toCreate = await clock.deadline(DEADLINE_MS, () => needsToCreate(connection, config));
     const more = await Promise.all([
       management?.api ? checkAlarms(management.api) : [],
       ...config.bind.map(({ exchange }) => checkExchange(connection, exchange)),
-      checkNeeds(url, config, needsOf(config, info, partitions), management?.api),
+      checkNeeds(url, config, [...needsOf(config, info, partitions), ...toCreate], management?.api),
       ...partitions.map((partition) => checkPartition(connection, config, info, partition)),
       ...companions
         .flatMap((name) => probeCompanions(connection, name))
@@ -51,10 +52,21 @@ export async function checkStreams(config: RabbitmqConfig, info: PipelineInfo, c
     ]);
     return [...findings, ...more.flat()];
   } catch (error) {
-    return [...findings, failure(`super stream ${config.super_stream}`, error)];
+    return [...findings, failure(config.super_stream ? `super stream ${config.super_stream}` : 'streams', error)];
   } finally {
     await connection.close();
   }
+}
+
+/** For `declare` and `bind`. Workers apply the bindings again and again, so those permissions are needed for good. */
+async function needsToCreate(connection: SharedConnection, config: RabbitmqConfig): Promise<Need[]> {
+  const needs: Need[] = [];
+  for (const name of createsSource(config) ? streamsOf(config) : []) {
+    if (!(await exists(connection, name))) needs.push({ kind: 'configure', name });
+    if (config.bind.length > 0) needs.push({ kind: 'write', name });
+  }
+  for (const name of new Set(config.bind.map(({ exchange }) => exchange))) needs.push({ kind: 'read', name });
+  return needs;
 }
 
 const failure = (subject: string, error: unknown) =>
