@@ -68,6 +68,8 @@ export class LagReader {
     // These two mean the moment at which a worker first reads, so one has to.
     if (['next', 'last'].includes(String(config.start)) && partitions.some(({ started }) => !started))
       return 'not-declared';
+    // It stays empty until a worker binds it, so no lag would ever call for one.
+    if (config.bind.length > 0 && partitions.some(({ started, end }) => !started && end === 0)) return 'not-declared';
 
     const now = {
       time: this.#clock.now(),
