@@ -2,9 +2,10 @@
 import { z } from 'zod';
 import type { RabbitmqConfig } from '../../amqp/config.ts';
 import type { SharedConnection } from '../../amqp/connection.ts';
-import { BrokerError } from '../../amqp/errors.ts';
+import { ACCESS_REFUSED, BrokerError, isMissingQueue } from '../../amqp/errors.ts';
 import { managementOf, table } from '../../amqp/management.ts';
-import { exists } from '../../amqp/topology.ts';
+import { verifyConsumable } from '../../amqp/topology.ts';
+import { codeOf } from '../../errors.ts';
 
 /** The arguments with which a missing stream is declared. */
 export const AS_STREAM = { 'x-queue-type': 'stream' };
@@ -41,7 +42,30 @@ export async function partitionsOf(connection: SharedConnection, config: Rabbitm
 /** AMQP cannot list bindings, but RabbitMQ names partitions like this unless it is given keys for them. */
 async function numbered(connection: SharedConnection, name: string): Promise<string[]> {
   const found: string[] = [];
-  while (found.length < MOST_PARTITIONS && (await exists(connection, `${name}-${found.length}`)))
+  while (found.length < MOST_PARTITIONS && (await hasPartition(connection, name, found.length)))
     found.push(`${name}-${found.length}`);
   return found;
+}
+
+async function hasPartition(connection: SharedConnection, name: string, index: number): Promise<boolean> {
+  const partition = `${name}-${index}`;
+  try {
+    await connection
+      .withChannel((channel) => channel.checkQueue(partition))
+      // Some versions want a permission even for looking, whether or not it exists. Trying to read it takes only read.
+      .catch((error) =>
+        codeOf(error) === ACCESS_REFUSED ? verifyConsumable(connection, partition) : Promise.reject(error),
+      );
+    return true;
+  } catch (error) {
+    if (codeOf(error) === 'queue_is_stream') return true;
+    if (isMissingQueue(error)) return false;
+    if (codeOf(error) !== 'access_refused') throw error;
+    // To stop here could leave partitions unread.
+    throw new BrokerError(
+      'access_refused',
+      `Cannot tell whether the super stream ${name} has a partition ${partition}, since the user may not look.`,
+      `Grant read permission on ${name}-N for any number N, or set management_url.`,
+    );
+  }
 }
