@@ -8,6 +8,7 @@ import type { ConsumingChannel } from '../../lib/amqp/consumer-channel.ts';
 import { brokerSays } from '../../lib/amqp/errors.ts';
 import { managementOf, table } from '../../lib/amqp/management.ts';
 import { type Original, toMessage } from '../../lib/amqp/to-message.ts';
+import { exists } from '../../lib/amqp/topology.ts';
 import { supervise } from '../../lib/backoff.ts';
 import type { Clock } from '../../lib/clock.ts';
 import { describe, UserError } from '../../lib/errors.ts';
@@ -33,8 +34,11 @@ export class Copy {
   static async open(config: RabbitmqConfig, clock: Clock, warn: (text: string) => void): Promise<Copy | string> {
     const copy = new Copy(config, clock);
     try {
-      for (const tail of await tailsOf(copy.#connection, config)) await copy.#addTail(tail, warn);
-      for (const queue of config.queue) {
+      // Until a worker has created a stream that has `bind`, it is copied as a queue is. There can be only one.
+      const [bound] = config.bind.length > 0 ? (config.stream ?? []) : [];
+      const isAwaited = bound !== undefined && !(await exists(copy.#connection, bound));
+      for (const tail of isAwaited ? [] : await tailsOf(copy.#connection, config)) await copy.#addTail(tail, warn);
+      for (const queue of isAwaited ? [bound] : config.queue) {
         const bindings = await bindingsOf(config, queue, clock);
         const fault = typeof bindings === 'string' ? bindings : await copy.#add(queue, bindings, config, warn);
         if (fault === undefined) continue;
