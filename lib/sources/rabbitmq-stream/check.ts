@@ -13,7 +13,7 @@ import { createsSource, exists, parkedQueue, retryQueue } from '../../amqp/topol
 import type { Clock } from '../../clock.ts';
 import { about, type Finding } from '../../config/findings.ts';
 import type { PipelineInfo } from '../source.ts';
-import { companionOf, journalOf, ownerQueue, streamsOf, workersQueue } from './names.ts';
+import { companionOf, heartbeatStream, journalOf, streamsOf, workersQueue } from './names.ts';
 import { PartitionView } from './partition-view.ts';
 import { partitionsOf } from './partitions.ts';
 import { losses, type Survey, survey, waitingAt } from './survey.ts';
@@ -77,12 +77,9 @@ const failure = (subject: string, error: unknown) =>
 function needsOf(config: RabbitmqConfig, info: PipelineInfo, partitions: string[]): Need[] {
   const streams = streamsOf(config);
   const own = [
-    workersQueue(streams[0] ?? '', info),
+    ...[workersQueue, heartbeatStream].map((name) => name(streams[0] ?? '', info)),
     ...streams.flatMap((stream) => [parkedQueue, retryQueue].map((name) => name(companionOf(stream, info)))),
-    ...partitions.flatMap((partition) => [
-      ownerQueue(partition, info),
-      ...info.sinks.map(({ destination }) => journalOf(partition, destination)),
-    ]),
+    ...partitions.flatMap((partition) => info.sinks.map(({ destination }) => journalOf(partition, destination))),
   ];
   return [
     { kind: 'write', name: 'amq.default' },

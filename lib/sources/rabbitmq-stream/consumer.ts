@@ -1,28 +1,35 @@
-// A worker's part of a pipeline's streams. Each worker counts the fleet, and holds at most its share of the partitions,
-// rounded up: it lets go of any more, and takes those that have no owner. All of them consume the retry queue.
+// A worker's part of a pipeline's streams. It tells the other workers which partitions it holds and could take, and takes
+// and lets go of them as the balancer plans.
 
 import type { RabbitmqConfig } from '../../amqp/config.ts';
 import type { ConnectionPair } from '../../amqp/connection.ts';
-import { BrokerError, brokerSays } from '../../amqp/errors.ts';
-import * as topology from '../../amqp/topology.ts';
+import { brokerSays } from '../../amqp/errors.ts';
 import { supervise } from '../../backoff.ts';
 import type { Clock } from '../../clock.ts';
 import { codeOf } from '../../errors.ts';
 import { type Log, throttle } from '../../telemetry/log.ts';
+import { ignore } from '../../waiting.ts';
 import type { Consumer, ConsumerState, DeliveryHandler, PipelineInfo } from '../source.ts';
+import type { Member, Owners, PipelineFleet } from './assignment.ts';
+import type { Balanced, Balancer } from './balancer.ts';
 import { Companions, RETRY_SHARE } from './companions.ts';
-import { ownerQueue, streamsOf, workersQueue } from './names.ts';
-import { Membership, PartitionClaim } from './partition-claim.ts';
-import { AS_STREAM, partitionsOf } from './partitions.ts';
+import { Handovers } from './handovers.ts';
+import { CANCELLED } from './heartbeat-stream.ts';
+import { Membership } from './membership.ts';
+import { streamsOf } from './names.ts';
+import { PartitionClaim } from './partition-claim.ts';
+import { discover } from './partitions.ts';
+import { type NoReplica, untilReplica } from './replicas.ts';
+import type { WorkerState } from './roster.ts';
 
-const BALANCE_MS = 1000;
+const STEADY_MS = 5000;
 const DISCOVER_MS = 30_000;
 /** How long a partition's messages get to be written, before it is handed over without them. */
 const HANDOVER_MS = 5000;
 /** A worker whose stream has stopped writes nothing, so these are errors and not warnings. */
 const NEEDS_A_PERSON: unknown[] = ['compressed_batch', 'journal_lost', 'position_unknown', 'stream_recreated'];
 
-export class StreamConsumer implements Consumer {
+export class StreamConsumer implements Consumer, Balanced {
   readonly #config: RabbitmqConfig;
   readonly #info: PipelineInfo;
   readonly #connections: ConnectionPair;
@@ -32,9 +39,17 @@ export class StreamConsumer implements Consumer {
   readonly #handler: DeliveryHandler;
   readonly #companions: Companions;
   readonly #claims = new Map<string, PartitionClaim>();
+  readonly #balancer: Balancer;
+  readonly #membership: Membership;
+  readonly #handovers: Handovers;
+  readonly #partitions = new Set<string>();
+  /** The partitions that are left to other workers, each with why. */
+  readonly #unreadable = new Map<string, string>();
   readonly #stopped = new AbortController();
   #problem: string | undefined = 'Connecting to RabbitMQ.';
-  #workers: Membership | undefined;
+  /** Until it has heard the others, it takes nothing, and they let go of nothing for it. */
+  #hasJoined = false;
+  #hasFollowed = false;
   #closing: Promise<void> | undefined;
 
   constructor(
@@ -43,6 +58,7 @@ export class StreamConsumer implements Consumer {
     connections: ConnectionPair,
     log: Log,
     handler: DeliveryHandler,
+    balancer: Balancer,
   ) {
     this.#config = config;
     this.#info = info;
@@ -56,13 +72,26 @@ export class StreamConsumer implements Consumer {
       failed: (code, problem) => this.#failed(code, problem),
       isBrokerFailing: () => this.#problem !== undefined,
     });
+    this.#balancer = balancer;
+    this.#handovers = new Handovers(balancer.worker, this.#clock);
+    this.#membership = new Membership({
+      ...{ connections, info, stream: streamsOf(config)[0] ?? '', worker: balancer.worker },
+      state: () => this.#own(),
+      everyMs: (workers) => balancer.everyMs(workers),
+      changed: (abandoned) => {
+        if (abandoned.length > 0) this.#say('warn', `The worker that held ${abandoned.join(', ')} has gone silent.`);
+        this.#hasJoined ||= this.#membership.roster.isComplete;
+        balancer.changed();
+      },
+    });
   }
 
   start(): void {
+    this.#balancer.add(this);
     void supervise(() => this.#takePart(), {
       clock: this.#clock,
       signal: this.#stopped.signal,
-      steadyMs: 5 * BALANCE_MS,
+      steadyMs: STEADY_MS,
       failed: (error) => {
         this.#problem = `${brokerSays(error)}.`;
         this.#failed(codeOf(error), this.#problem);
@@ -78,8 +107,15 @@ export class StreamConsumer implements Consumer {
     const claims = [...this.#claims.values()];
     const waits = claims.flatMap(({ session }) => [...(session?.journalWaits.values() ?? [])]);
     const stopping = waits.find(({ stopsDelivery }) => stopsDelivery);
-    const problem = this.#problem ?? stopping?.text ?? claims.find((claim) => claim.problem)?.problem;
-    const warning = !stopping && waits[0]?.text;
+    const [stall, unread] = [this.#stall(), this.#unread()];
+    const problem =
+      this.#problem ??
+      stopping?.text ??
+      stall.problem ??
+      claims.find((claim) => claim.problem)?.problem ??
+      unread.problem ??
+      (this.#hasFollowed ? undefined : 'Waiting to hear from the other workers.');
+    const warning = (!stopping && waits[0]?.text) || (!problem && (stall.warning ?? unread.warning));
     return {
       problem: this.#stopped.signal.aborted ? 'Stopped.' : problem,
       ...(warning && { warning }),
@@ -95,84 +131,89 @@ export class StreamConsumer implements Consumer {
   async stop(): Promise<void> {
     this.#stopped.abort();
     for (const claim of this.#claims.values()) void claim.stop();
+    this.#membership.announce();
     await this.#companions.stop();
   }
 
   close(): Promise<void> {
     this.#closing ??= (async () => {
       void this.stop();
-      void this.#workers?.close();
-      await Promise.all([...this.#claims.values(), this.#companions].map((each) => each.close()));
+      this.#balancer.remove(this);
+      const saved = Promise.all([...this.#claims.values()].map((claim) => claim.close()));
+      await Promise.all([saved.then(() => this.#membership.leave()), this.#companions.close()]);
     })();
     return this.#closing;
   }
 
+  fleet(): PipelineFleet {
+    const [{ peers, busy }, own] = [this.#membership.roster, this.#own()];
+    return { name: this.#info.pipeline, members: new Map<string, Member>(peers).set(this.#balancer.worker, own), busy };
+  }
+
+  follow(owners: Owners): boolean {
+    if (this.#stopped.signal.aborted) return true;
+    if (!this.#membership.isCurrent) return !this.#hasJoined;
+    const leaving = new Set([...this.#claims].flatMap(([partition, claim]) => (claim.leaving ? partition : [])));
+    const { take, letGo, isDone } = this.#handovers.next(this.fleet(), owners, leaving);
+    for (const partition of letGo) void this.#letGo(partition);
+    // All before any starts, so that one heartbeat claims them all.
+    for (const start of take.map((partition) => this.#claim(partition))) start();
+    this.#hasFollowed = true;
+    this.#membership.announce();
+    return isDone;
+  }
+
+  tick(): void {
+    if ([...this.#claims.values()].filter((claim) => claim.look()).length > 0) this.#membership.announce();
+    const { problem, warning } = this.#stall();
+    const text = problem ?? warning;
+    if (text && !this.#problem) this.#failed(`heartbeats ${problem === undefined}`, text);
+  }
+
+  #own(): WorkerState {
+    const isWilling = this.#hasJoined && !this.#stopped.signal.aborted;
+    return {
+      holds: [...this.#claims.keys()],
+      busy: [...this.#claims].flatMap(([partition, claim]) => (claim.isBusy ? partition : [])),
+      takes: isWilling ? [...this.#partitions].filter((partition) => !this.#unreadable.has(partition)) : [],
+    };
+  }
+
+  /** Heartbeats that are held up stop nothing that is being read, so they are a problem only if a takeover waits. */
+  #stall(): Pick<ConsumerState, 'problem' | 'warning'> {
+    const { stall, missesPeer } = this.#membership;
+    if (!stall) return {};
+    const waits = !this.#hasFollowed || missesPeer || [...this.#claims.values()].some((claim) => claim.isConfirming);
+    return waits
+      ? { problem: `Not reading ${streamsOf(this.#config).join(', ')}: taking it over ${stall}` }
+      : { warning: `No partition could be taken over now: that ${stall}` };
+  }
+
+  #unread(): Pick<ConsumerState, 'problem' | 'warning'> {
+    const all = [...this.#unreadable];
+    const vacant = all.find(([partition]) => this.#membership.roster.holdersOf(partition).length === 0);
+    return { problem: vacant?.[1], warning: all[0]?.[1] };
+  }
+
   async #takePart(): Promise<void> {
-    const [{ consuming }, { signal }] = [this.#connections, this.#stopped];
-    const queue = workersQueue(streamsOf(this.#config)[0] ?? '', this.#info);
     // First, so that a mistyped name creates nothing.
-    let partitions = await this.#discover();
-    await topology.ensure(consuming, queue);
-    const workers = await Membership.open(consuming, queue);
-    this.#workers = workers;
-    try {
-      this.#companions.start();
-      for (let discoveredAt = this.#clock.monotonic(); !signal.aborted; await this.#clock.pause(BALANCE_MS, signal)) {
-        if (workers.ended)
-          throw (
-            consuming.loss ?? new BrokerError('channel_closed', `RabbitMQ stopped counting this worker in ${queue}.`)
-          );
-        if (this.#clock.monotonic() - discoveredAt > DISCOVER_MS) {
-          partitions = [...new Set([...partitions, ...(await this.#discover())])];
-          discoveredAt = this.#clock.monotonic();
-        }
-        const count = await workers.count();
-        if (count > 0) await this.#balance(partitions, Math.ceil(partitions.length / count));
-        if (count > 0) this.#problem = undefined;
-      }
-    } finally {
-      void workers.close();
-    }
+    const known = this.#partitions.size;
+    for (const partition of await discover(this.#connections.consuming, this.#config)) this.#partitions.add(partition);
+    if (this.#stopped.signal.aborted) return;
+    if (this.#partitions.size > known) this.#balancer.changed();
+    this.#companions.start();
+    const stream = await this.#membership.join();
+    this.#problem = undefined;
+    // One worker is enough. If it fails, there is a next time.
+    const isFirst = [...this.#membership.roster.peers.keys()].every((peer) => peer > this.#balancer.worker);
+    if (isFirst) void stream.deleteIfLong().catch(ignore);
+    await this.#clock.pause(DISCOVER_MS, stream.ended);
+    if (stream.ended.aborted && stream.ended.reason !== CANCELLED) throw stream.ended.reason;
   }
 
-  async #discover(): Promise<string[]> {
-    const { consuming } = this.#connections;
-    const partitions = await partitionsOf(consuming, this.#config);
-    for (const partition of partitions) {
-      await topology.ensureSource(consuming, partition, this.#config, AS_STREAM);
-      await topology.applyBindings(consuming, partition, this.#config.bind);
-      await topology.ensure(consuming, ownerQueue(partition, this.#info));
-    }
-    return partitions;
-  }
-
-  async #balance(partitions: string[], share: number): Promise<void> {
-    const { consuming } = this.#connections;
-    let kept = 0;
-    for (const [partition, claim] of this.#claims) {
-      if (claim.leaving) continue;
-      // Two workers may have found it free at the same moment.
-      const alone = !claim.membership.ended && (await claim.membership.count().catch(() => 0)) <= 1;
-      if (alone && kept < share) kept++;
-      else void this.#letGo(partition, claim);
-    }
-    // From a random place, so that workers that start together do not all reach for the same one.
-    const first = Math.floor(Math.random() * partitions.length);
-    for (const partition of [...partitions.slice(first), ...partitions.slice(0, first)]) {
-      if (kept >= share || this.#claims.has(partition)) continue;
-      const queue = ownerQueue(partition, this.#info);
-      if ((await consuming.withChannel((channel) => channel.checkQueue(queue))).consumerCount > 0) continue;
-      const membership = await Membership.open(consuming, queue);
-      if ((await membership.count()) > 1 || this.#stopped.signal.aborted) await membership.close();
-      else {
-        this.#take(partition, membership);
-        kept++;
-      }
-    }
-  }
-
-  #take(partition: string, membership: Membership): void {
-    const claim = new PartitionClaim(membership, {
+  /** Returns how to start it. */
+  #claim(partition: string): () => void {
+    const claim = new PartitionClaim(this.#membership, {
       connections: this.#connections,
       config: this.#config,
       info: this.#info,
@@ -180,24 +221,47 @@ export class StreamConsumer implements Consumer {
       handler: this.#handler,
       companions: this.#companions,
       readers: () => this.#readers.length,
-      warn: (text) => this.#log.warn(`${this.#info.pipeline}: ${text}`),
+      warn: (text) => this.#say('warn', text),
       // One cause stops every partition's journal at once, so it is logged for the first.
       waiting: (cause, { text, stopsDelivery }) => this.#failed(`journal ${stopsDelivery} ${cause}`, text),
     });
     this.#claims.set(partition, claim);
-    claim.start((code, problem) => this.#failed(code, problem, partition));
+    return () =>
+      claim.start({
+        started: () => this.#say('info', `Reading ${partition}.`),
+        failed: (code, problem) => this.#failed(code, problem, partition),
+        unreadable: (cause) => void this.#leaveToOthers(partition, cause),
+      });
   }
 
-  async #letGo(partition: string, claim: PartitionClaim): Promise<void> {
+  async #letGo(partition: string): Promise<void> {
+    const claim = this.#claims.get(partition);
+    if (!claim || claim.leaving) return;
+    this.#say('info', `Leaving ${partition} to another worker.`);
     const settled = claim.stop();
     await this.#clock.within(HANDOVER_MS, settled);
     await claim.close();
     await settled;
     this.#claims.delete(partition);
+    this.#membership.announce();
+    this.#balancer.changed();
+  }
+
+  async #leaveToOthers(partition: string, cause: NoReplica): Promise<void> {
+    const problem = `This worker cannot read ${partition}. ${cause.message}`;
+    this.#unreadable.set(partition, problem);
+    this.#failed(cause.code, problem, partition);
+    await this.#letGo(partition);
+    await untilReplica(this.#connections.consuming, cause.stream, this.#stopped.signal);
+    this.#unreadable.delete(partition);
+    this.#balancer.changed();
   }
 
   #failed(code: unknown, problem: string, partition = ''): void {
-    if (this.#closing || !this.#mayLog(`${partition} ${code}`)) return;
-    this.#log[NEEDS_A_PERSON.includes(code) ? 'error' : 'warn'](`${this.#info.pipeline}: ${problem}`);
+    if (this.#mayLog(`${partition} ${code}`)) this.#say(NEEDS_A_PERSON.includes(code) ? 'error' : 'warn', problem);
+  }
+
+  #say(level: 'info' | 'warn' | 'error', text: string): void {
+    if (!this.#closing) this.#log[level](`${this.#info.pipeline}: ${text}`);
   }
 }

@@ -10,6 +10,7 @@ import type { Log } from '../../telemetry/log.ts';
 import type { Share } from '../kind.ts';
 import type { Envelope, Sender } from '../sending.ts';
 import type { PipelineInfo, Source } from '../source.ts';
+import { Balancer } from './balancer.ts';
 import { StreamConsumer } from './consumer.ts';
 import type { LagReader } from './measure.ts';
 import { companionOf, streamsOf } from './names.ts';
@@ -17,8 +18,10 @@ import { AS_STREAM, partitionsOf } from './partitions.ts';
 
 export class Streams {
   readonly #brokers: Brokers;
+  readonly #balancer: Balancer;
 
-  constructor(_: Clock, share: Share) {
+  constructor(clock: Clock, share: Share) {
+    this.#balancer = new Balancer(clock);
     this.#brokers = share(Brokers);
   }
 
@@ -39,7 +42,14 @@ export class Streams {
           others: streams.slice(1),
           consume: (handler) =>
             this.#brokers.start(
-              new StreamConsumer(config, info, connections, log, parkingMisrouted(handler, streams, info)),
+              new StreamConsumer(
+                config,
+                info,
+                connections,
+                log,
+                parkingMisrouted(handler, streams, info),
+                this.#balancer,
+              ),
             ),
         },
       ],

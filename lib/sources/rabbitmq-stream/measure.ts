@@ -8,6 +8,7 @@ import { createsSource, exists, parkedQueue, retryQueue } from '../../amqp/topol
 import type { Clock } from '../../clock.ts';
 import type { Depth, PipelineInfo } from '../source.ts';
 import { timestampMs } from '../timestamps.ts';
+import { liveWorkers } from './heartbeat-stream.ts';
 import { companionOf, streamsOf, workersQueue } from './names.ts';
 import { PartitionView } from './partition-view.ts';
 import { partitionsOf } from './partitions.ts';
@@ -58,12 +59,15 @@ export class LagReader {
       const counts = await Promise.all(streamsOf(config).map((stream) => count(name(companionOf(stream, info)))));
       return sum(counts.map(({ messageCount }) => messageCount));
     };
+    const [stream = ''] = streamsOf(config);
     const names = await partitionsOf(connection, config);
-    const [partitions, retrying, parked, { consumerCount }] = await Promise.all([
+    const [partitions, retrying, parked, consumers] = await Promise.all([
       Promise.all(names.map((name) => this.#readPartition(connection, name))),
       messagesIn(retryQueue),
       messagesIn(parkedQueue),
-      count(workersQueue(streamsOf(config)[0] ?? '', info)),
+      count(workersQueue(stream, info)).then(({ consumerCount }) =>
+        liveWorkers(connection, stream, info, consumerCount),
+      ),
     ]);
     // These two mean the moment at which a worker first reads, so one has to.
     if (['next', 'last'].includes(String(config.start)) && partitions.some(({ started }) => !started))
@@ -90,7 +94,7 @@ export class LagReader {
     return {
       ready: lag - inHand + retrying,
       unacknowledged: inHand,
-      consumers: consumerCount,
+      consumers,
       maxWorkers: names.length,
       arrivalRate: rate('end'),
       throughput: rate('done'),

@@ -13,11 +13,11 @@ export const streamsOf = ({ stream = [], super_stream }: RabbitmqConfig) => (sup
 export const companionOf = (stream: string, { project, pipeline }: Pick<PipelineInfo, 'project' | 'pipeline'>) =>
   `${stream}.${project}.${pipeline}`;
 
-/** Every worker consumes this empty queue, so its consumers are the fleet. */
+/** Every worker consumes this empty queue, so that the broker counts them. */
 export const workersQueue = (stream: string, info: PipelineInfo) => `${companionOf(stream, info)}.workers`;
 
-/** A partition's owner consumes this one. */
-export const ownerQueue = (partition: string, info: PipelineInfo) => `${companionOf(partition, info)}.owner`;
+/** Every worker writes to this small stream. It ends like that queue, so that one permission pattern fits both. */
+export const heartbeatStream = (stream: string, info: PipelineInfo) => `${companionOf(stream, info)}.live.workers`;
 
 /** Named after the topic or table, so that a pipeline or a sink can be renamed and go on where it was. */
 export function journalOf(partition: string, destination: string): string {

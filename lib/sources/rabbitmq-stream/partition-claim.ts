@@ -1,78 +1,84 @@
 // Holds one partition for a worker, and takes it over again after each fault.
 //
-// The hold is a consumer on an empty queue, which the broker ends when the worker dies. It only keeps workers from
-// competing: the journal alone decides who may write.
-import type { Channel } from 'amqplib';
-import type { SharedConnection } from '../../amqp/connection.ts';
+// A claim only keeps workers from competing: the journal alone decides who may write.
 import { brokerSays } from '../../amqp/errors.ts';
 import { supervise } from '../../backoff.ts';
+import type { Clock } from '../../clock.ts';
 import { codeOf } from '../../errors.ts';
 import { ignore, unlessAborted } from '../../waiting.ts';
+import type { Membership } from './membership.ts';
 import { PartitionSession, type PartitionSessionParts } from './partition-session.ts';
+import { NoReplica, withReplica } from './replicas.ts';
 
 const STEADY_MS = 5000;
 const LAST_SAVE_MS = 800;
+const RIVAL_MS = 250;
+/** A replica is also missing for a moment while its stream elects a leader. */
+const NO_REPLICA_MS = 3000;
+/** A partition is busy once it has had messages in hand at most of the last few looks, and stays so between bursts. */
+const BUSY_LOOKS = 5;
+const BUSY_SHARE = 0.75;
+const BUSY_MS = 5 * 60_000;
 
-/** Consumes an empty queue, so as to be counted among its consumers. */
-export class Membership {
-  readonly #channel: Channel;
-  readonly #queue: string;
-  ended = false;
-
-  static async open(connection: SharedConnection, queue: string): Promise<Membership> {
-    const channel = await connection.channel();
-    const membership = new Membership(channel, queue);
-    channel.on('close', () => (membership.ended = true));
-    await channel.consume(queue, (message) => message ?? membership.close(), { noAck: true });
-    return membership;
-  }
-
-  private constructor(channel: Channel, queue: string) {
-    this.#channel = channel;
-    this.#queue = queue;
-  }
-
-  /** Itself included. A quorum queue that is slow to answer counts none. */
-  async count(): Promise<number> {
-    return (await this.#channel.checkQueue(this.#queue)).consumerCount;
-  }
-
-  async close(): Promise<void> {
-    this.ended = true;
-    await this.#channel.close().catch(ignore);
-  }
+export interface ClaimEvents {
+  started(): void;
+  failed(code: unknown, problem: string): void;
+  /** This worker cannot read it, though another might. */
+  unreadable(cause: NoReplica): void;
 }
 
 export class PartitionClaim {
-  readonly membership: Membership;
   problem: string | undefined;
   session: PartitionSession | undefined;
+  /** It waits to learn from the heartbeats that no other worker holds the partition. */
+  isConfirming = false;
+  readonly #membership: Membership;
   readonly #parts: PartitionSessionParts;
+  readonly #clock: Clock;
   readonly #stopped = new AbortController();
+  #noReplicaSince: number | undefined;
+  #activity = 0;
+  #busyUntil: number;
 
   constructor(membership: Membership, parts: PartitionSessionParts) {
-    this.membership = membership;
+    this.#membership = membership;
     this.#parts = parts;
+    this.#clock = parts.connections.consuming.clock;
     this.problem = `Taking over ${parts.partition}.`;
+    // It stays as its last holder found it, so that a handover is never the cause of another.
+    this.#busyUntil = membership.roster.busy.has(parts.partition) ? this.#clock.monotonic() + BUSY_MS : 0;
   }
 
   get leaving(): boolean {
     return this.#stopped.signal.aborted;
   }
 
-  start(failed: (code: unknown, problem: string) => void): void {
+  get isBusy(): boolean {
+    return this.#busyUntil > 0;
+  }
+
+  /** Call it once a second. Returns whether `isBusy` has changed. */
+  look(): boolean {
+    const [wasBusy, now] = [this.isBusy, this.#clock.monotonic()];
+    const isWorking = this.session?.readers.some(({ held }) => held > 0) ?? false;
+    this.#activity += (Number(isWorking) - this.#activity) / BUSY_LOOKS;
+    if (this.#activity > BUSY_SHARE) this.#busyUntil = now + BUSY_MS;
+    else if (now >= this.#busyUntil) this.#busyUntil = 0;
+    return this.isBusy !== wasBusy;
+  }
+
+  start(events: ClaimEvents): void {
     const { signal } = this.#stopped;
-    const run = () => {
-      this.session = new PartitionSession(this.#parts);
-      return this.session.run(() => (this.problem = undefined));
-    };
-    void supervise(run, {
-      clock: this.#parts.connections.consuming.clock,
+    void supervise(() => this.#run(events), {
+      clock: this.#clock,
       signal,
       steadyMs: STEADY_MS,
       failed: async (error) => {
+        const now = this.#clock.monotonic();
         this.problem = `Not reading ${this.#parts.partition}. ${brokerSays(error)}.`;
-        failed(codeOf(error), this.problem);
+        this.#noReplicaSince = error instanceof NoReplica ? (this.#noReplicaSince ?? now) : undefined;
+        if (!(error instanceof NoReplica)) events.failed(codeOf(error), this.problem);
+        else if (now - (this.#noReplicaSince ?? now) >= NO_REPLICA_MS) events.unreadable(error);
         // Each new reader gets a whole new window, so none starts while the last one's is held.
         await unlessAborted(signal, this.session?.stop() ?? Promise.resolve());
       },
@@ -85,12 +91,36 @@ export class PartitionClaim {
     await this.session?.stop();
   }
 
-  /** Saves how far it has come, and lets another worker have the partition. */
+  /** Saves how far it has come. */
   async close(): Promise<void> {
     void this.stop();
-    const { clock } = this.#parts.connections.consuming;
-    if (this.session) await clock.within(LAST_SAVE_MS, this.session.save().catch(ignore));
+    if (this.session) await this.#clock.within(LAST_SAVE_MS, this.session.save().catch(ignore));
     this.session?.end();
-    await clock.within(LAST_SAVE_MS / 4, this.membership.close());
+  }
+
+  async #run(events: ClaimEvents): Promise<void> {
+    const { connections, partition } = this.#parts;
+    await this.#confirm();
+    if (this.leaving) return;
+    const consuming = await withReplica(connections.consuming, partition);
+    if (this.leaving) return;
+    this.session = new PartitionSession({ ...this.#parts, connections: { ...connections, consuming } });
+    await this.session.run(() => {
+      this.problem = this.#noReplicaSince = undefined;
+      events.started();
+    });
+  }
+
+  /** A worker that was frozen or cut off would otherwise take the journals back from the one that replaced it. */
+  async #confirm(): Promise<void> {
+    const { signal } = this.#stopped;
+    const isContested = () => !signal.aborted && this.#membership.roster.holdersOf(this.#parts.partition).length > 0;
+    this.isConfirming = true;
+    await this.#membership.echo(signal);
+    while (isContested()) {
+      await this.#clock.pause(RIVAL_MS, signal);
+      if (!isContested()) await this.#membership.echo(signal);
+    }
+    this.isConfirming = false;
   }
 }

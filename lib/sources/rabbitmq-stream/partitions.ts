@@ -4,7 +4,7 @@ import type { RabbitmqConfig } from '../../amqp/config.ts';
 import type { SharedConnection } from '../../amqp/connection.ts';
 import { ACCESS_REFUSED, BrokerError, isMissingQueue } from '../../amqp/errors.ts';
 import { managementOf, table } from '../../amqp/management.ts';
-import { verifyConsumable } from '../../amqp/topology.ts';
+import { applyBindings, ensureSource, verifyConsumable } from '../../amqp/topology.ts';
 import { codeOf } from '../../errors.ts';
 
 /** The arguments with which a missing stream is declared. */
@@ -37,6 +37,16 @@ export async function partitionsOf(connection: SharedConnection, config: Rabbitm
       ? 'Check its name and the virtual host.'
       : `Check its name. Unless they are ${name}-0, ${name}-1 and so on, set management_url.`,
   );
+}
+
+/** The partitions, once each is known to exist and has its bindings. */
+export async function discover(connection: SharedConnection, config: RabbitmqConfig): Promise<string[]> {
+  const partitions = await partitionsOf(connection, config);
+  for (const partition of partitions) {
+    await ensureSource(connection, partition, config, AS_STREAM);
+    await applyBindings(connection, partition, config.bind);
+  }
+  return partitions;
 }
 
 /** AMQP cannot list bindings, but RabbitMQ names partitions like this unless it is given keys for them. */

@@ -4,6 +4,9 @@ import type { SharedConnection } from '../../amqp/connection.ts';
 import { BrokerError, brokerSays } from '../../amqp/errors.ts';
 import { ignore } from '../../waiting.ts';
 
+/** Longer than a sibling stays connected, so that each try dials again. */
+const RETRY_MS = 5000;
+
 export class NoReplica extends BrokerError {
   readonly stream: string;
 
@@ -51,4 +54,10 @@ export function onReplica<T>(
   return read(connection).catch(async (error) =>
     lacksReplica(error) ? read(await siblingWithReplica(connection, stream)) : Promise.reject(error),
   );
+}
+
+/** Resolves once some node has a replica, or the signal fires. */
+export async function untilReplica(connection: SharedConnection, stream: string, signal: AbortSignal): Promise<void> {
+  do await connection.clock.pause(RETRY_MS, signal);
+  while (!signal.aborted && !(await withReplica(connection, stream).catch(ignore)));
 }

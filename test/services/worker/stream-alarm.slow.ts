@@ -32,7 +32,7 @@ test('under an alarm', async (t) => {
     const ledger = await setUp(t, 3);
     await setAlarm(true);
     const worker = ledger.startWorker();
-    const waits = /Not reading ledger-\d: taking it over waits for the journal .*blocks publishers \(low on memory\)/;
+    const waits = /Not reading ledger: taking it over waits for the heartbeats .*blocks publishers \(low on memory\)/;
     assert.equal((await shown(worker, 'problems', waits)).status, 503);
     await worker.logged(waits);
     await setAlarm(false);
