@@ -1,4 +1,4 @@
-// How many workers one pipeline needs, in fractions, since every worker serves every pipeline.
+// How many workers one pipeline needs, in fractions, since pipelines share the workers.
 import * as learning from './capacity.ts';
 import { depthOf, divide, isSaturated, type Observation, type QueueReading } from './sample.ts';
 import * as arrivals from './traffic.ts';
@@ -203,17 +203,21 @@ export function totalNeed(tracks: readonly Track[], part: keyof Need): number {
   return sum(tracks) + Math.min(sum(capped), Math.max(0, ...capped.map(({ maxConsumers }) => maxConsumers)));
 }
 
-/** The part of each worker that each saturated pipeline gets: what the others leave, split by their work. */
+/**
+ * The part of each of its workers that each saturated pipeline gets: what the others leave, split by their work. A stream
+ * with fewer partitions than there are workers has all of its part of the fleet on the few that hold them.
+ */
 export function shares(readings: readonly { seen: QueueReading; track: Track }[], instances: number): number[] {
   const loads = readings.map(({ seen, track }) => {
     const { open } = divide(seen);
-    const load = (open.throughput ?? 0) / track.estimate.capacity / Math.max(1, Math.min(seen.consumers, instances));
-    return { saturated: isSaturated(open), load };
+    const workers = Math.max(1, Math.min(seen.consumers, instances));
+    const load = (open.throughput ?? 0) / track.estimate.capacity / workers;
+    return { saturated: isSaturated(open), load, reach: Math.min(1, (seen.maxWorkers ?? workers) / workers) };
   });
   const total = (saturated: boolean) =>
     loads.reduce((sum, each) => sum + (each.saturated === saturated ? each.load : 0), 0);
   // An unsaturated pipeline's capacity may be underestimated and its load overstated, so a fifth is always left.
   const left = Math.max(0.2, 1 - total(false));
   const busy = total(true);
-  return loads.map(({ load }) => (busy > 0 ? (left * load) / busy : 1));
+  return loads.map(({ load, reach }) => (busy > 0 ? Math.min(1, (left * load) / busy / reach) : 1));
 }
