@@ -196,8 +196,9 @@ export class StreamConsumer implements Consumer, Balanced {
   }
 
   async #takePart(): Promise<void> {
-    // First, so that a mistyped name creates nothing.
     const known = this.#partitions.size;
+    // At the start it joins last, so that a mistyped name creates nothing. After a break, the others are waiting for it.
+    if (known > 0) await this.#membership.join();
     for (const partition of await discover(this.#connections.consuming, this.#config)) this.#partitions.add(partition);
     if (this.#stopped.signal.aborted) return;
     if (this.#partitions.size > known) this.#balancer.changed();
