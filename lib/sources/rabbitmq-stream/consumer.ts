@@ -3,7 +3,7 @@
 
 import type { RabbitmqConfig } from '../../amqp/config.ts';
 import type { ConnectionPair } from '../../amqp/connection.ts';
-import { brokerSays } from '../../amqp/errors.ts';
+import { BrokerError, brokerSays } from '../../amqp/errors.ts';
 import { supervise } from '../../backoff.ts';
 import type { Clock } from '../../clock.ts';
 import { codeOf } from '../../errors.ts';
@@ -93,8 +93,10 @@ export class StreamConsumer implements Consumer, Balanced {
       signal: this.#stopped.signal,
       steadyMs: STEADY_MS,
       failed: (error) => {
-        this.#problem = `${brokerSays(error)}.`;
-        this.#failed(codeOf(error), this.#problem);
+        // A call that a lost connection cuts short does not say what became of it.
+        const cause = error instanceof BrokerError ? error : (this.#connections.consuming.loss ?? error);
+        this.#problem = `${brokerSays(cause)}.`;
+        this.#failed(codeOf(cause), this.#problem);
       },
     });
   }
@@ -185,8 +187,8 @@ export class StreamConsumer implements Consumer, Balanced {
     if (!stall) return {};
     const waits = !this.#hasFollowed || missesPeer || [...this.#claims.values()].some((claim) => claim.isConfirming);
     return waits
-      ? { problem: `Not reading ${streamsOf(this.#config).join(', ')}: taking it over ${stall}` }
-      : { warning: `No partition could be taken over now: that ${stall}` };
+      ? { problem: `Not reading ${streamsOf(this.#config).join(', ')}: taking it over waits for ${stall}` }
+      : { warning: `A takeover would have to wait for ${stall}` };
   }
 
   #unread(): Pick<ConsumerState, 'problem' | 'warning'> {

@@ -7,13 +7,14 @@ import { ignore } from '../../waiting.ts';
 import type { PipelineInfo } from '../source.ts';
 import { CANCELLED, HeartbeatStream } from './heartbeat-stream.ts';
 import { heartbeatStream } from './names.ts';
+import { NoReplica } from './replicas.ts';
 import { type Heartbeat, Roster, type WorkerState } from './roster.ts';
 
 /** A heartbeat that takes longer is reported, and after the second the stream is opened again. */
 const SLOW_MS = 5000;
 const LOST_MS = 10_000;
-/** While the stream is being deleted and declared again, the broker refuses in several ways that mean nothing. */
-const REPLACING_MS = 5000;
+/** While the stream is being declared again, or elects a leader, the broker's refusals mean nothing. */
+const SETTLING_MS = 3000;
 const RETRY_MS = 200;
 /** For each peer. Workers that start together then get one answer between them. */
 const ANSWER_MS = 10;
@@ -62,19 +63,19 @@ export class Membership {
     return this.#stream?.ended.aborted === false && this.roster.isComplete && !this.stall;
   }
 
-  /** Why heartbeats do not come back. */
+  /** If heartbeats do not come back, it completes "waits for", and says why. */
   get stall(): string | undefined {
     const { connections, stream, info } = this.#parts;
     const { block } = connections.publishing;
     if (this.#awaitedSince === undefined || (!block && this.#waitedMs < SLOW_MS)) return undefined;
-    return `waits for the heartbeats in ${heartbeatStream(stream, info)}. ${block ? blocked(block.reason) : SLOW}`;
+    return `the heartbeats in ${heartbeatStream(stream, info)}. ${block ? blocked(block.reason) : SLOW}`;
   }
 
   /** Gives the stream on which it is a member, and opens one if there is none. It beats until that ends. */
   async join(): Promise<HeartbeatStream> {
     if (this.#stream?.ended.aborted === false) return this.#stream;
     const { connections, stream: name, info } = this.#parts;
-    const quietUntil = this.#stream?.ended.reason === CANCELLED ? this.#clock.monotonic() + REPLACING_MS : 0;
+    let refusedAt = this.#stream?.ended.reason === CANCELLED ? this.#clock.monotonic() : undefined;
     for (this.#stream = undefined; ; await this.#clock.pause(RETRY_MS)) {
       const stream = new HeartbeatStream(connections, name, info);
       this.#awaitedSince = this.#clock.monotonic();
@@ -82,7 +83,8 @@ export class Membership {
       try {
         await stream.open((heartbeat) => this.#hear(heartbeat));
       } catch (error) {
-        if (this.#hasLeft || this.#clock.monotonic() >= quietUntil) throw error;
+        if (error instanceof NoReplica) refusedAt ??= this.#clock.monotonic();
+        if (this.#hasLeft || refusedAt === undefined || this.#clock.monotonic() - refusedAt >= SETTLING_MS) throw error;
         continue;
       }
       if (this.#hasLeft) stream.end(CANCELLED);
@@ -141,7 +143,7 @@ export class Membership {
       const isLate = this.#awaitedSince !== undefined && !this.#parts.connections.publishing.block;
       lateMs = isLate ? lateMs + this.#everyMs : 0;
       if (lateMs >= LOST_MS && this.#waitedMs >= LOST_MS)
-        stream.end(new BrokerError('timeout', `Taking over a partition ${this.stall}`));
+        stream.end(new BrokerError('timeout', `Taking over a partition waits for ${this.stall}`));
       if (this.stall) void this.#count();
       this.#beat();
     }

@@ -97,7 +97,7 @@ test('heartbeats on a broker of their own', async (t) => {
     assert.deepEqual(warningsOf(standby), []);
 
     await setAlarm(true);
-    await standby.logged(/No partition could be taken over now.*blocks publishers/);
+    await standby.logged(/A takeover would have to wait.*blocks publishers/);
     assert.deepEqual([(await stateOf(standby)).problems, heldBy(standby)], [[], []]);
     await owner.process.kill();
     const waits = /Not reading ledger: taking it over waits for the heartbeats.*blocks publishers/;
