@@ -5,7 +5,10 @@ import { connect, createServer } from 'node:net';
 import { test } from 'node:test';
 import { startCluster } from '../../../dev/rabbitmq-cluster.ts';
 import { SharedConnection } from '../../../lib/amqp/connection.ts';
+import { parseConfig } from '../../../lib/config/load.ts';
 import { endOf } from '../../../lib/sources/rabbitmq-stream/peek.ts';
+import { Sources } from '../../../lib/sources/sources.ts';
+import { createLog } from '../../../lib/telemetry/log.ts';
 import { QUICK_TIMERS } from '../../../local/rabbitmq/quick-timers.ts';
 import { outOfOrder, range, STREAM, setUpLedger } from '../../support/streams.ts';
 import { until } from '../../support/wait.ts';
@@ -49,6 +52,15 @@ test('on three nodes', { timeout: 900_000 }, async (t) => {
     return {
       ...ledger,
       reach,
+      /** What `check` finds in the source. */
+      async check() {
+        const { pipelines } = parseConfig(ledger.env().MILLRACE_CONFIG, 'config', {});
+        const source = new Sources().open(pipelines.ledger, createLog(), {
+          project: 'test-project',
+          pipeline: 'ledger',
+        });
+        return JSON.stringify(await source.check());
+      },
       startOn(...nodes) {
         reach(...nodes);
         return ledger.startWorker();
@@ -86,7 +98,7 @@ test('on three nodes', { timeout: 900_000 }, async (t) => {
       const [{ workers, depth }] = (await ledger.run('status', '--json')).json.pipelines;
       return workers === 1 && depth === 0;
     });
-    assert.match((await ledger.run('check')).stdout, /offsets 0 to 99: pubsub is at 100/);
+    assert.match(await ledger.check(), /offsets 0 to 99: pubsub is at 100/);
     assert.equal((await ledger.run('audit')).code, 0);
     assert.deepEqual(
       worker.entries().filter(({ message }) => /replica/.test(message)),
@@ -96,7 +108,7 @@ test('on three nodes', { timeout: 900_000 }, async (t) => {
     await until(() => ledger.entries().length === 110);
 
     ledger.reach(odd);
-    assert.match((await ledger.run('check')).stdout.replace(/\s+/g, ' '), /rabbitmq-streams add_replica/);
+    assert.match(await ledger.check(), /rabbitmq-streams add_replica/);
   });
 
   await t.test('behind a load balancer it dials again, and hangs up what it no longer needs', async (t) => {

@@ -7,6 +7,8 @@ import { range, STREAM, setUpLedger } from '../../support/streams.ts';
 import { until } from '../../support/wait.ts';
 import { setUpWorld } from '../../support/worker.ts';
 
+const HEARTBEATS = 'ledger.test-project.ledger.live.workers';
+
 /** The partitions that a worker reads, by its log. */
 function heldBy(worker) {
   const held = new Set();
@@ -61,7 +63,7 @@ test('pipelines of one partition each are spread, and two that turn busy do not 
   });
 });
 
-test('a frozen owner is replaced, and does not take the journals back while its successor holds them', async (t) => {
+test('a frozen owner is replaced, and one of the two lets go when it wakes', async (t) => {
   const ledger = await setUpLedger(t);
   const frozen = ledger.startWorker();
   await frozen.ready();
@@ -80,6 +82,24 @@ test('a frozen owner is replaced, and does not take the journals back while its 
   assert.deepEqual(warningsOf(successor), ['ledger: The worker that held ledger has gone silent.']);
 });
 
+test('an owner that has been fenced does not take the journals back while another says that it holds them', async (t) => {
+  const ledger = await setUpLedger(t);
+  const worker = ledger.startWorker();
+  await worker.ready();
+  // Its id is the higher, so the worker expects it to let go.
+  const rival = { worker: '~', number: 1, sentAt: Date.now(), everyMs: 600_000, workers: 2 };
+  const say = (more) => ledger.vhost.publish(HEARTBEATS, [JSON.stringify({ ...rival, ...more })]);
+  await say({ state: { holds: ['ledger'], takes: ['ledger'], busy: [] } });
+  await ledger.run('rewind', '--sink', 'pubsub', '--to', 'first', '--yes');
+  await worker.logged(/taken it over/);
+  await ledger.publish(range(10));
+  const beats = await ledger.vhost.ready(HEARTBEATS);
+  await until(async () => (await ledger.vhost.ready(HEARTBEATS)) > beats + 5);
+  assert.deepEqual(await ledger.stored(), []);
+  await say({ goodbye: true });
+  await ledger.untilStored(10);
+});
+
 test('heartbeats on a broker of their own', async (t) => {
   const broker = await startBroker({ ...QUICK_TIMERS, config: [...QUICK_TIMERS.config, 'consumer_timeout = 4000'] });
   t.after(() => broker.close());
@@ -92,7 +112,7 @@ test('heartbeats on a broker of their own', async (t) => {
     const owner = ledger.startWorker();
     await owner.ready();
     const standby = ledger.startWorker();
-    await until(async () => (await ledger.vhost.ready('ledger.test-project.ledger.live.workers')) > 30);
+    await until(async () => (await ledger.vhost.ready(HEARTBEATS)) > 30);
     await standby.ready();
     assert.deepEqual(warningsOf(standby), []);
 
