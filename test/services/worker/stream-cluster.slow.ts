@@ -144,6 +144,8 @@ test('on three nodes', { timeout: 900_000 }, async (t) => {
   });
 
   await t.test('a node that dies and stays down', async (t) => {
+    // First, since deleting each virtual host would wait for the dead node.
+    t.after(() => cluster.close());
     async function withOwner(leader, nodes, hasStandby) {
       const ledger = await setUp(t, leader);
       const owner = ledger.startOn(...nodes);
