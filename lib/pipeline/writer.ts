@@ -163,8 +163,9 @@ export class Writer {
     // Whatever a lane's revoked messages were told may be about the takeover, and not about them or the sink.
     if (!outcome || (outcome.kind !== 'accepted' && queue.isOrdered && isRevoked)) return this.#comeBack(queue, batch);
 
+    const isProof = outcome.kind === 'accepted' && !outcome.isUnsent;
     if (outcome.kind === 'accepted') {
-      this.#blame.accepted(write, batch);
+      if (isProof) this.#blame.accepted(write, batch);
       [queue.failures, queue.isSuspect] = [0, false];
       this.#held -= batch.length;
       this.#parts.accepted(batch);
@@ -176,7 +177,7 @@ export class Writer {
       else this.#refuse(batch, TOO_LARGE);
     }
     // A refusal can be decided without asking the sink, so it is no sign of health unless nothing is left to try.
-    if ((isCurrent && outcome.kind === 'accepted') || (this.#held === 0 && !isRevoked)) this.#recover();
+    if ((isCurrent && isProof) || (this.#held === 0 && !isRevoked)) this.#recover();
     queue.out--;
     this.#offer(queue);
   }

@@ -37,8 +37,8 @@ export interface Retry extends SinkFailure {
 }
 
 export type Outcome =
-  /** Every message is stored. */
-  | { kind: 'accepted' }
+  /** Every message is stored. With `isUnsent` they were already, so this says nothing of the sink's health. */
+  | { kind: 'accepted'; isUnsent?: boolean }
   /** Nothing is stored. These messages, one at least, can never be; the others should be sent again. */
   | { kind: 'refused'; refusals: Refusal[] }
   /** Nothing is stored, because the batch is too large. Only for a batch of two or more. */
