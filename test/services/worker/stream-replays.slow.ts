@@ -38,11 +38,11 @@ async function setUp(t, options) {
   }
   const isIdle = async (worker) => (await worker.metric('held', 'pipeline="ledger"')) === 0;
   async function settle(workers) {
-    // A replay that is being passed on is in neither count for a moment.
-    for (let look = 0; look < 2; look++) {
-      await until(async () => (await depth()) === 0, 'no lag', 60_000);
-      for (const worker of workers) await until(() => isIdle(worker));
-    }
+    await Promise.all(workers.map((worker) => worker.ready()));
+    await until(async () => (await depth()) === 0, 'no lag', 60_000);
+    // A replay that waits for its owner is in no worker's count. This one is of ready and unacked messages together.
+    const unsettled = () => vhost.api('GET', `/queues/${vhost.name}/${RETRY}`).then(({ messages }) => messages);
+    await until(async () => (await unsettled()) === 0 && (await Promise.all(workers.map(isIdle))).every(Boolean));
   }
   return {
     ...ledger,
