@@ -5,6 +5,8 @@ export interface Offset {
   readonly next: number;
   /** Of the message at `next - 1`, if one was read there. It tells a stream from another of the same name. */
   readonly digest?: number | undefined;
+  /** The partition has had compressed batches, so even a gap of one offset may hide a message. */
+  readonly hadBatches?: boolean | undefined;
 }
 
 /** An append that takes a write stream from so many rows to so many. If it lands, the sink has come to `mark`. */

@@ -194,6 +194,7 @@ export class PartitionChannel extends EventEmitter implements ConsumingChannel {
 
   async #pump(subscription: Subscription): Promise<void> {
     this.#subscription = subscription;
+    this.#plan.partition.known.hadBatches = true;
     if (this.#isOver) return subscription.close();
     for (let entry = await subscription.next(); entry && !this.#isOver; entry = await subscription.next()) {
       if (entry.offset > this.#next) this.#overtaken(this.#next, entry.offset);

@@ -138,8 +138,7 @@ export class PartitionSession {
 
     const nextOf = ({ journal }: SinkProgress) => journal.checkpoint.next;
     for (let left = progress.sort((a, b) => nextOf(a) - nextOf(b)); left[0]; ) {
-      const { next, digest } = left[0].journal.checkpoint;
-      const from = { next, digest };
+      const { plan: _plan, parked: _parked, ...from } = left[0].journal.checkpoint;
       const group = left.filter((each) => nextOf(each) - from.next <= TOGETHER_OFFSETS);
       left = left.slice(group.length);
       const reader = new Reader({
@@ -195,6 +194,7 @@ export class PartitionSession {
       advance: async (offset: Offset) => (offset.next > journal.checkpoint.next ? journal.save(offset) : undefined),
     };
 
+    this.#view.known.hadBatches ||= journal.checkpoint.hadBatches;
     if (await isRecreated(this.#view, journal.checkpoint)) throw recreated(partition, name);
     return { name, journal, committer };
   }

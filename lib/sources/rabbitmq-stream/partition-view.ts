@@ -15,6 +15,8 @@ import { type Entry, Subscription } from './subscription.ts';
 /** What this process has found out about a partition. It outlasts connections. */
 interface Known {
   hasBatches: boolean;
+  /** At any time, also under an earlier owner. */
+  hadBatches?: boolean | undefined;
   /** Reading it over AMQP may be what ended a connection, and the stream protocol has not been tried since. */
   hasCrashed?: boolean;
   /** The offset that its last reader could not pass. */
@@ -63,7 +65,7 @@ export class PartitionView {
         `RabbitMQ 3 ended the connection that was reading ${this.name}, as it does at a compressed batch.`,
         answer,
       );
-    return answer;
+    return answer.state === 'unknown' && this.known.hadBatches ? { ...answer, state: 'down' } : answer;
   }
 
   /**

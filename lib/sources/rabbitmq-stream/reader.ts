@@ -104,10 +104,14 @@ export class Reader {
   }
 
   #receive(held: Held): void {
-    const { handler, context, partition, starts } = this.#parts;
+    const { handler, context, partition, starts, view } = this.#parts;
     const [before, offset] = [this.#read, offsetOf(held.raw)];
     const place = { name: partition.name, offset, bodyChecksum: crc32(held.raw.content) };
-    this.#read = { next: offset + 1, digest: digestOf(held.raw, place.bodyChecksum) };
+    this.#read = {
+      next: offset + 1,
+      digest: digestOf(held.raw, place.bodyChecksum),
+      hadBatches: view.known.hadBatches,
+    };
     const delivery = new StreamDelivery(held, context, place, { partition, offset: this.#read }, starts);
     this.#held.add(before);
     delivery.onRelease = () => {

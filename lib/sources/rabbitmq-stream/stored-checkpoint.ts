@@ -2,7 +2,7 @@
 import { z } from 'zod';
 
 const count = z.int().min(0);
-const mark = z.object({ next: count, digest: count.optional() });
+const mark = z.object({ next: count, digest: count.optional(), hadBatches: z.boolean().optional() });
 const plan = z.object({
   writeStream: z.string(),
   from: count,

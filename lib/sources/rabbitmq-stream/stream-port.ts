@@ -23,7 +23,7 @@ export interface NoPort {
   /**
    * `unused`   the config or the broker says that no producer compresses
    * `unknown`  it has never answered, so the plugin may well be off
-   * `down`     the config names it, or it has answered before
+   * `down`     the config names it, it has answered before, or the partition has had batches
    */
   state: 'unused' | 'unknown' | 'down';
   /** In whole sentences. */

@@ -121,6 +121,20 @@ describe('compressed batches', { concurrency: 4 }, () => {
     }
   });
 
+  test('once a partition has had a batch, a later owner with no port stops at a gap of one', async (t) => {
+    const { send, open } = await setUp(t);
+    await send(batch(2, 0));
+    await send(...plain(1, 2));
+    const first = open().consume();
+    await first.received(3);
+    await until(async () => (await first.source.measure()).ready === 0, 'the checkpoint');
+    await first.close();
+    for (const chunk of [plain(1, 3), [batch(1, 4)], plain(1, 5)]) await send(...chunk);
+    const blind = open({}).consume();
+    assert.match(await blind.stopped(), /no message at offsets 4 to 4/);
+    assert.deepEqual(blind.got, [3]);
+  });
+
   test('first, last, next, a time and an offset all count the messages in batches', async (t) => {
     const cases = [
       ['first', 0],
