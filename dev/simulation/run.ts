@@ -38,6 +38,7 @@ export interface Observations {
   enqueued: [queue: string, envelope: Envelope, by: Process | undefined, offset: number | undefined];
   /** With no process, the queue's delivery limit deleted it. */
   removed: [queue: string, envelope: Envelope, by: Process | undefined];
+  deleted: [queue: string, by: Process];
   /** Each request that carries messages, whatever becomes of it. */
   requested: [target: string, request: Buffer];
   /** `writeStream` is set for a committed one, with the rows that it now has. */

@@ -1,7 +1,7 @@
 // The one simulated clock, and each process's view of it.
 import { Clock, type Timer } from './product.ts';
 
-const EPOCH = Date.parse('2026-12-01T00:00:00Z');
+export const EPOCH = Date.parse('2026-12-01T00:00:00Z');
 
 interface Step {
   at: number;

@@ -23,7 +23,7 @@ export class AmqpChannel extends EventEmitter {
   readonly connection = { frameMax: 131_072 };
   readonly far: BrokerChannel;
   readonly #socket: Socket;
-  readonly #receivers = new Map<string, (message: Delivered) => void>();
+  readonly #receivers = new Map<string, (message: Delivered | null) => void>();
   /** amqplib sends one call at a time, and these wait their turn behind the first. */
   readonly #calls: { send(): void; reject(error: Error): void }[] = [];
   readonly #unconfirmed = new Set<Confirmed>();
@@ -33,8 +33,8 @@ export class AmqpChannel extends EventEmitter {
   constructor(socket: Socket) {
     super();
     this.#socket = socket;
-    this.far = new BrokerChannel(socket.broker, socket.process, (message) =>
-      socket.toClient.pour(() => this.#state === 'open' && this.#receivers.get(message.fields.consumerTag)?.(message)),
+    this.far = new BrokerChannel(socket.broker, socket.process, (consumerTag, message) =>
+      socket.toClient.pour(() => this.#state === 'open' && this.#receivers.get(consumerTag)?.(message)),
     );
     this.on('close', () => {
       for (const confirmed of this.#unconfirmed) confirmed(new Error('channel closed'));
@@ -58,6 +58,10 @@ export class AmqpChannel extends EventEmitter {
     return this.#call(() => this.far.broker.declare(name, options.arguments ?? {}).counts());
   }
 
+  deleteQueue(name: string) {
+    return this.#call(() => this.far.broker.delete(name, this.#socket.process));
+  }
+
   checkExchange(name: string) {
     return this.#call(() => {
       if (!this.far.broker.exchanges.has(name)) throw new Refusal(404, `no exchange '${name}' in vhost '/'`);
@@ -73,7 +77,11 @@ export class AmqpChannel extends EventEmitter {
     return this.#call(() => this.far.broker.exchanges.delete(name));
   }
 
-  consume(queue: string, receive: (message: Delivered) => void, options: { consumerTag?: string; arguments?: object }) {
+  consume(
+    queue: string,
+    receive: (message: Delivered | null) => void,
+    options: { consumerTag?: string; arguments?: object },
+  ) {
     const { consumerTag = `amq.ctag-${++this.#consumers}`, arguments: args } = options;
     this.#receivers.set(consumerTag, receive);
     return this.#call(() => {

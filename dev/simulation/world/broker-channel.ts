@@ -1,7 +1,7 @@
 // The broker's end of a channel: its consumers, and the deliveries that they have not settled.
 import type { Process } from '../run.ts';
 import { type Broker, invalidArgument, Refusal } from './broker.ts';
-import type { Arguments, Consumer, Entry, Queue } from './queues.ts';
+import type { Arguments, Consumer, Entry } from './queues.ts';
 
 export interface Delivered {
   content: Buffer;
@@ -9,19 +9,22 @@ export interface Delivered {
   properties: object;
 }
 
+/** Null is the broker's own cancel. */
+type Send = (consumerTag: string, message: Delivered | null) => void;
+
 export class BrokerChannel {
   /** For the next consumer. It does not change one that is running. */
   prefetch = 0;
   closed = false;
   readonly broker: Broker;
   readonly #process: Process;
-  readonly #send: (message: Delivered) => void;
+  readonly #send: Send;
   readonly #consumers = new Map<string, Consumer>();
   readonly #unacked = new Map<number, { consumer: Consumer; entry: Entry }>();
-  readonly #queues = new Set<Queue>();
+  readonly #queues = new Set<Consumer['queue']>();
   #lastTag = 0;
 
-  constructor(broker: Broker, process: Process, send: (message: Delivered) => void) {
+  constructor(broker: Broker, process: Process, send: Send) {
     this.broker = broker;
     this.#process = process;
     this.#send = send;
@@ -31,6 +34,8 @@ export class BrokerChannel {
     const queue = this.broker.queue(name);
     const foreign = queue.type === 'stream' ? 'x-priority' : 'x-stream-offset';
     if (args[foreign] !== undefined) throw invalidArgument(foreign, queue);
+    if (queue.type === 'stream' && this.prefetch === 0)
+      throw new Refusal(406, `consumer prefetch count is not set for stream queue '${name}' in vhost '/'`);
     const consumer: Consumer = {
       queue,
       prefetch: this.prefetch,
@@ -43,18 +48,20 @@ export class BrokerChannel {
         this.#unacked.set(deliveryTag, { consumer, entry });
         const number = properties.headers?.number;
         if (number) this.broker.run.note(this.#process.name, `is sent message ${number} from ${name}`);
-        this.#send({
+        this.#send(consumerTag, {
           content,
           fields: { consumerTag, deliveryTag, redelivered: entry.returns > 0, exchange, routingKey },
           properties: { ...properties, headers: { ...properties.headers, ...added } },
         });
       },
+      cancelled: () => {
+        this.#consumers.delete(consumerTag);
+        this.#send(consumerTag, null);
+      },
     };
     this.#consumers.set(consumerTag, consumer);
     this.#queues.add(queue);
-    // amqplib takes a number with its type, as `{ '!': 'long', value }`.
-    const from = args['x-stream-offset'];
-    queue.subscribe(consumer, from instanceof Object && 'value' in from ? from.value : from);
+    queue.subscribe(consumer, args['x-stream-offset']);
   }
 
   cancel(consumerTag: string): void {

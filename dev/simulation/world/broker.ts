@@ -2,6 +2,7 @@
 import type { Envelope, Process, Run } from '../run.ts';
 import type { Faults } from './faults.ts';
 import { type Arguments, Queue } from './queues.ts';
+import { Stream } from './stream.ts';
 
 /** The broker closes the channel with this. Workers read these sentences, so they are RabbitMQ's own. */
 export class Refusal extends Error {
@@ -15,12 +16,16 @@ export class Refusal extends Error {
 
 /** Those of the arguments that a declaration must repeat which occur here. */
 const COMPARED = ['x-queue-type', 'x-single-active-consumer', 'x-overflow', 'x-dead-letter-exchange'];
+const COMPARED_BY_TYPE: Record<string, string[]> = {
+  quorum: ['x-delivery-limit'],
+  stream: ['x-max-length-bytes', 'x-max-age', 'x-stream-max-segment-size-bytes'],
+};
 
 export class Broker {
   readonly exchanges = new Set<string>();
   readonly run: Run;
   readonly faults: Faults;
-  readonly #queues = new Map<string, Queue>();
+  readonly #queues = new Map<string, Queue | Stream>();
   /** For each queue that has been slow, when the last publish that waits for it is stored. */
   readonly #busyUntil = new Map<string, number>();
 
@@ -29,19 +34,31 @@ export class Broker {
     this.faults = faults;
   }
 
-  queue(name: string): Queue {
+  queue(name: string): Queue | Stream {
     const queue = this.#queues.get(name);
     if (!queue) throw new Refusal(404, `no queue '${name}' in vhost '/'`);
     return queue;
   }
 
-  declare(name: string, args: Arguments): Queue {
+  declare(name: string, args: Arguments): Queue | Stream {
     const existing = this.#queues.get(name);
     if (existing) return requireEquivalent(existing, args);
-    const queue = new Queue(this.run, name, args);
+    const queue =
+      args['x-queue-type'] === 'stream' ? new Stream(this.run, name, args) : new Queue(this.run, name, args);
     if (queue.type !== 'stream' && args['x-max-age'] !== undefined) throw invalidArgument('x-max-age', queue);
     this.#queues.set(name, queue);
     return queue;
+  }
+
+  /** It is no error if there is none. */
+  delete(name: string, by: Process): { messageCount: number } {
+    const queue = this.#queues.get(name);
+    const messageCount = queue?.counts().messageCount ?? 0;
+    if (queue) this.run.note(by.name, `deletes ${name}`);
+    this.#queues.delete(name);
+    queue?.delete(by);
+    if (queue) this.run.emit('deleted', name, by);
+    return { messageCount };
   }
 
   /** Through the default exchange. A queue confirms a message once it has stored it. */
@@ -54,7 +71,8 @@ export class Broker {
       return;
     }
     const store = () => {
-      queue.publish(envelope, by);
+      // A channel confirms what was on its way to a queue that has been deleted.
+      if (this.#queues.get(name) === queue) queue.publish(envelope, by);
       answer('ack');
     };
     const slow = isParking ? 'slow-parking' : name.endsWith('.journal') && 'slow-journal';
@@ -67,11 +85,11 @@ export class Broker {
   }
 }
 
-export const invalidArgument = (argument: string, { name, type }: Queue) =>
+export const invalidArgument = (argument: string, { name, type }: Queue | Stream) =>
   new Refusal(406, `invalid arg '${argument}' for queue '${name}' in vhost '/' of queue type rabbit_${type}_queue`);
 
-function requireEquivalent(queue: Queue, args: Arguments): Queue {
-  const compared = queue.type === 'quorum' ? [...COMPARED, 'x-delivery-limit'] : COMPARED;
+function requireEquivalent(queue: Queue | Stream, args: Arguments): Queue | Stream {
+  const compared = [...COMPARED, ...(COMPARED_BY_TYPE[queue.type] ?? [])];
   const key = compared.find((each) => args[each] !== queue.arguments[each]);
   if (key === undefined) return queue;
   const show = (value: unknown) => (value === undefined ? 'none' : `'${value}'`);

@@ -1,5 +1,6 @@
-// RabbitMQ 4.2's three types of queue.
+// RabbitMQ 4.2's classic and quorum queues.
 import type { Envelope, Process, Run } from '../run.ts';
+import type { Stream } from './stream.ts';
 
 export type Arguments = Record<string, unknown>;
 
@@ -14,23 +15,25 @@ export interface Entry {
 }
 
 export interface Consumer {
-  readonly queue: Queue;
+  readonly queue: Queue | Stream;
   /** Zero is no limit. */
   readonly prefetch: number;
   unacked: number;
   /** In a stream, where it reads next. */
   cursor: number;
   deliver(entry: Entry, headers: Arguments): void;
+  /** The broker ends it, and tells the client. */
+  cancelled(): void;
 }
 
-const hasCredit = ({ prefetch, unacked }: Consumer) => prefetch === 0 || unacked < prefetch;
+export const hasCredit = ({ prefetch, unacked }: Consumer) => prefetch === 0 || unacked < prefetch;
 
 export class Queue {
   readonly name: string;
   readonly type: string;
   readonly arguments: Arguments;
   readonly #run: Run;
-  /** What waits to be delivered. A stream keeps everything here. */
+  /** What waits to be delivered. */
   readonly #entries: Entry[] = [];
   /** A quorum queue delivers these first, in the order in which they came back. */
   readonly #returned: Entry[] = [];
@@ -38,6 +41,7 @@ export class Queue {
   #cancelled: Consumer[] = [];
   #nextIndex = 0;
   #turn = 0;
+  #isDeleted = false;
 
   constructor(run: Run, name: string, args: Arguments) {
     this.#run = run;
@@ -60,19 +64,12 @@ export class Queue {
   }
 
   publish(envelope: Envelope, by?: Process): void {
-    const isStream = this.type === 'stream';
-    // Other clients' stored offsets take numbers too.
-    if (isStream && !by && this.#nextIndex > 0 && this.#run.random.chance(0.05)) this.#nextIndex++;
-    const index = this.#nextIndex++;
-    this.#entries.push({ envelope, index, returns: 0 });
-    this.#run.emit('enqueued', this.name, envelope, by, isStream ? index : undefined);
+    this.#entries.push({ envelope, index: this.#nextIndex++, returns: 0 });
+    this.#run.emit('enqueued', this.name, envelope, by, undefined);
     this.dispatch();
   }
 
-  /** `from` is the `x-stream-offset` of a stream's consumer. Here each chunk has one message. */
-  subscribe(consumer: Consumer, from: unknown): void {
-    const named: Record<string, number> = { first: 0, last: this.#entries.at(-1)?.index ?? 0 };
-    consumer.cursor = typeof from === 'number' ? from : (named[String(from)] ?? this.#nextIndex);
+  subscribe(consumer: Consumer): void {
     this.#consumers.push(consumer);
   }
 
@@ -83,19 +80,25 @@ export class Queue {
   }
 
   remove({ envelope }: Entry, by: Process | undefined): void {
-    if (this.type !== 'stream') this.#run.emit('removed', this.name, envelope, by);
+    this.#run.emit('removed', this.name, envelope, by);
   }
 
   /** After a nack, or the end of a channel. Both count towards a delivery limit. */
   requeue(entry: Entry): void {
-    if (this.type === 'stream') return;
     entry.returns++;
     const limit = Number(this.arguments['x-delivery-limit'] ?? DEFAULT_DELIVERY_LIMIT);
+    if (this.#isDeleted) this.remove(entry, undefined);
     // A classic queue puts it back where it was.
-    if (this.type === 'classic')
+    else if (this.type === 'classic')
       this.#entries.splice(this.#entries.findLastIndex(({ index }) => index < entry.index) + 1, 0, entry);
     else if (limit >= 0 && entry.returns > limit) this.remove(entry, undefined);
     else this.#returned.push(entry);
+  }
+
+  delete(by: Process): void {
+    this.#isDeleted = true;
+    for (const consumer of this.#consumers.splice(0)) consumer.cancelled();
+    for (const entry of [...this.#returned.splice(0), ...this.#entries.splice(0)]) this.remove(entry, by);
   }
 
   get #active(): Consumer[] {
@@ -103,10 +106,6 @@ export class Queue {
   }
 
   dispatch(): void {
-    if (this.type === 'stream') {
-      for (const consumer of this.#consumers) this.#read(consumer);
-      return;
-    }
     for (;;) {
       const willing = this.#active.filter(hasCredit);
       const consumer = willing[this.#turn % willing.length];
@@ -114,15 +113,6 @@ export class Queue {
       if (!entry) return;
       this.#turn++;
       consumer.deliver(entry, this.type === 'quorum' && entry.returns > 0 ? { 'x-delivery-count': entry.returns } : {});
-    }
-  }
-
-  #read(consumer: Consumer): void {
-    const unread = this.#entries.slice(this.#entries.findLastIndex(({ index }) => index < consumer.cursor) + 1);
-    for (const entry of unread) {
-      if (!hasCredit(consumer)) return;
-      consumer.cursor = entry.index + 1;
-      consumer.deliver(entry, { 'x-stream-offset': entry.index });
     }
   }
 }
