@@ -4,4 +4,14 @@
 export const KNOWN_FAULTS = {
   /** A replay into an `exactly_once` table can double rows after a takeover, a lost reply or a config change. */
   replayDoublesRows: true,
+  /** A node that is down, or that has no replica, keeps its partitions. */
+  nodeKeepsPartitions: true,
+  /** Each pipeline shares out its partitions by itself. */
+  unevenSpread: true,
+  /** A user's policy can bloat a journal, or erase its position. */
+  policyHarmsJournals: true,
+  /** A quiet journal's last entries are never acked. */
+  quietJournalTimesOut: true,
+  /** A write stream that fails for good is never left, and finding a bad row creates many. */
+  wrongWriteStreams: true,
 };

@@ -7,16 +7,17 @@ import type { Result } from './simulate.ts';
 const seconds = (ms: number) => `${(ms / 1000).toFixed(3)} s`;
 const indent = (text: string) => text.trimEnd().replace(/^/gm, '  ');
 
-function describeRelease(release: Release): string {
-  const facts = release.pipelines.map(({ name, source, queues, singleActive, limited, transform }) => {
+function describeRelease(release: Release, nodes: number | undefined): string {
+  const facts = release.pipelines.map(({ name, source, queues, singleActive, limited, transform, movesTo }) => {
     const notes = [
       singleActive && 'single active consumer',
       limited && 'delivery limit',
       transform && `${transform} transform`,
+      transform && movesTo && `moves to ${movesTo}`,
     ];
     return `# ${name}: ${[`${source} ${queues.join(' ')}`, ...notes.filter(Boolean)].join(', ')}\n`;
   });
-  return indent(facts.join('') + stringify(configData(release), { aliasDuplicateObjects: false }));
+  return indent(facts.join('') + stringify(configData(release, nodes), { aliasDuplicateObjects: false }));
 }
 
 function odditiesOf({ does, keyLost, poison, padding }: MessagePlan): string[] {
@@ -28,14 +29,19 @@ function odditiesOf({ does, keyLost, poison, padding }: MessagePlan): string[] {
   ].filter((each) => typeof each === 'string');
 }
 
-export function describeScenario({ workers, release, deploys, messages, faults, replays, repairs }: Scenario): string {
+export function describeScenario(scenario: Scenario): string {
+  const { workers, nodes, broker, release, deploys, messages, faults, replays, mendsAt, repairs } = scenario;
   const happenings = [
     ...faults.map(({ at, ms, kind, ...where }) => ({
       at,
       what: `${kind} for ${seconds(ms)} ${Object.entries(where).flat().join(' ')}`,
     })),
-    ...deploys.map(({ at, release }) => ({ at, what: `a deploy of\n${describeRelease(release)}` })),
-    ...replays.map((at) => ({ at, what: 'a replay' })),
+    ...deploys.map(({ at, release }) => ({ at, what: `a deploy of\n${describeRelease(release, nodes)}` })),
+    ...replays.map(({ at, killedAfterMs: ms }) => ({
+      at,
+      what: `a replay${ms ? `, killed after ${seconds(ms)}` : ''}`,
+    })),
+    ...(mendsAt === undefined ? [] : [{ at: mendsAt, what: 'the sinks stop refusing messages' }]),
   ].sort((a, b) => a.at - b.at);
   const odd = Map.groupBy(
     messages.flatMap((message) => odditiesOf(message).map((oddity) => ({ oddity, number: message.number }))),
@@ -43,7 +49,8 @@ export function describeScenario({ workers, release, deploys, messages, faults, 
   );
   return [
     `Workers: ${workers}, with this config:`,
-    describeRelease(release),
+    describeRelease(release, nodes),
+    ...Object.entries(broker).map(([key, value]) => `The broker's ${key}: ${JSON.stringify(value)}`),
     `Messages: ${messages.length}. A sink's 172 is the third output of message 17.`,
     ...[...odd].map(([oddity, all]) => `  ${oddity}: ${all.map(({ number }) => number).join(' ')}`),
     ...happenings.map(({ at, what }) => `At ${seconds(at)}: ${what.trimEnd()}`),

@@ -39,6 +39,12 @@ export interface Observations {
   /** With no process, the queue's delivery limit deleted it. */
   removed: [queue: string, envelope: Envelope, by: Process | undefined];
   deleted: [queue: string, by: Process];
+  /** A consumer has been sent so many messages that were in the stream before it came. */
+  caughtUp: [stream: string, by: Process, messages: number];
+  /** The broker closes a channel for `consumer_timeout`. */
+  timedOut: [queue: string, by: Process];
+  /** A committed write stream. */
+  created: [target: string, by: Process];
   /** Each request that carries messages, whatever becomes of it. */
   requested: [target: string, request: Buffer];
   /** `writeStream` is set for a committed one, with the rows that it now has. */

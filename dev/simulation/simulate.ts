@@ -1,6 +1,7 @@
 // One run: real workers in a simulated world, from a seed. It plays the scenario, waits until all is at rest, repairs
 // and replays if the scenario says so, and stops the workers.
 import { startChecks } from './checks/index.ts';
+import { checkFootprint, unevenness } from './checks/streams.ts';
 import { Random } from './random.ts';
 import { type Failure, Run } from './run.ts';
 import { drawScenario } from './scenario/draw.ts';
@@ -17,6 +18,7 @@ const AT_REST = 'everything comes to rest';
 const REST_WITHIN_MS = 900_000;
 /** Long enough for a deploy to finish, and for a copy that is on its way to show. */
 const QUIET_MS = 3000;
+const SPREAD_WITHIN_MS = 30_000;
 /** Far more than a run needs. A worker that spins would otherwise keep it from ever ending. */
 const MOST_STEPS = 300_000;
 
@@ -35,7 +37,7 @@ export async function simulate(seed: number, print?: (line: string) => void): Pr
   const run = new Run(drawScenario(seed, random.fork()), random, print);
   const world = new World(run);
   const fleet = new Fleet(world);
-  const { progress } = startChecks(run, fleet);
+  const { evidence, progress } = startChecks(run, world.broker, fleet);
   let steps = 0;
 
   function crashed(error: unknown): void {
@@ -73,6 +75,14 @@ export async function simulate(seed: number, print?: (line: string) => void): Pr
     }
   }
 
+  async function playToEvenSpread(): Promise<void> {
+    const deadline = run.now + SPREAD_WITHIN_MS;
+    for (let uneven = unevenness(evidence); uneven && !run.failure; uneven = unevenness(evidence)) {
+      if (run.now > deadline) run.fail('partitions spread over the whole fleet', uneven);
+      await playFor(1000);
+    }
+  }
+
   async function repair(): Promise<void> {
     world.faults.repaired = true;
     if (fleet.release.pipelines.some(({ transform }) => transform === 'buggy')) {
@@ -93,6 +103,8 @@ export async function simulate(seed: number, print?: (line: string) => void): Pr
     await playFor(schedule(world, fleet));
     await playToRest();
     if (run.scenario.repairs && !run.failure) await repair();
+    await playToEvenSpread();
+    checkFootprint(evidence);
     for (const instance of fleet.alive) run.timeline.after(0, () => fleet.terminate(instance));
     await playUntil(() => fleet.alive.length === 0);
     return { scenario: run.scenario, failure: run.failure, digest: run.digest(), steps, simulatedMs: run.now };

@@ -1,8 +1,10 @@
 // The checks listen to the world, so a promise is found broken in the very step that breaks it. Those that are about
 // time, or about what a worker says of itself, look once a second.
 import type { Run } from '../run.ts';
+import type { Broker } from '../world/broker.ts';
 import type { Fleet } from '../world/fleet.ts';
 import { checkContents } from './contents.ts';
+import type { Evidence } from './evidence.ts';
 import { Journals } from './journals.ts';
 import { Ledger } from './ledger.ts';
 import { checkMemory } from './memory.ts';
@@ -10,18 +12,30 @@ import { checkNothingLost } from './nothing-lost.ts';
 import { checkExactlyOnce, checkOrder, checkUpserts } from './once-and-in-order.ts';
 import { checkParking } from './parking.ts';
 import { Progress } from './progress.ts';
+import { checkFailover, checkTakeovers, checkWriteStreams } from './streams.ts';
 
-const LISTENERS = [checkContents, checkNothingLost, checkExactlyOnce, checkOrder, checkUpserts, checkParking];
+const LISTENERS = [
+  checkContents,
+  checkNothingLost,
+  checkExactlyOnce,
+  checkOrder,
+  checkUpserts,
+  checkParking,
+  checkTakeovers,
+  checkWriteStreams,
+];
 
-export function startChecks(run: Run, fleet: Fleet): { ledger: Ledger; progress: Progress } {
-  const evidence = { run, fleet, ledger: new Ledger(run), journals: new Journals(run) };
+export function startChecks(run: Run, broker: Broker, fleet: Fleet): { evidence: Evidence; progress: Progress } {
+  const evidence = { run, broker, fleet, ledger: new Ledger(run), journals: new Journals(run) };
   for (const listen of LISTENERS) listen(evidence);
   const progress = new Progress(evidence);
   const look = () => {
     progress.review();
-    checkMemory(evidence, progress.waiting());
+    const waiting = progress.waiting();
+    checkMemory(evidence, waiting);
+    checkFailover(evidence, waiting);
     run.timeline.after(1000, look);
   };
   look();
-  return { ledger: evidence.ledger, progress };
+  return { evidence, progress };
 }

@@ -18,11 +18,13 @@ interface Journal {
 export type Passed = (partition: string, target: string, from: number, to: number, by: Process) => void;
 
 export class Journals {
+  readonly #run: Run;
   readonly #journals = new Map<string, Journal>();
   readonly #rows = new Map<string, number>();
   readonly #listeners: Passed[] = [];
 
   constructor(run: Run) {
+    this.#run = run;
     run.on('enqueued', (queue, { content }, by) => {
       const [, partition, target] = /^([^.]+)\..*\.(\w+)-[\da-f]+\.journal$/.exec(queue) ?? [];
       if (!partition || !target || !by) return;
@@ -56,6 +58,11 @@ export class Journals {
     const { next = 0, plan } = latest.position ?? {};
     // A planned append that has landed moves the position, with no further entry.
     journal.next = plan && this.#rows.get(plan.writeStream) === plan.to ? plan.mark.next : next;
+    if (journal.next < from)
+      this.#run.fail(
+        'no position is lost',
+        `${by.name} took ${target} back from ${from} to ${journal.next} in ${partition}.`,
+      );
     if (journal.next > from) for (const tell of this.#listeners) tell(partition, target, from, journal.next, by);
   }
 }

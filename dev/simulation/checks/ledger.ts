@@ -1,6 +1,6 @@
 // Where each message is, as the broker and the sinks have seen it. It listens first, so the checks find it up to date.
 import type { Envelope, Run } from '../run.ts';
-import { lastRelease, outputsOf } from '../scenario/expected.ts';
+import { lastRelease, outputsOf, releasesOf } from '../scenario/expected.ts';
 import { numberOf } from '../scenario/transform.ts';
 import type { MessagePlan, SinkPlan } from '../scenario/types.ts';
 
@@ -64,7 +64,9 @@ export class Ledger {
   }
 
   outputs({ plan }: Account, target: string) {
-    return outputsOf(plan, lastRelease(this.#run.scenario), target);
+    // Releases differ only in whether they send a message there at all.
+    const each = releasesOf(this.#run.scenario).map((release) => outputsOf(plan, release, target));
+    return each.findLast((outputs) => outputs.length > 0) ?? [];
   }
 
   timesStored(target: string, serial: number): number {
@@ -78,8 +80,7 @@ export class Ledger {
 
   /** Whether a copy exists whose headers, as lib/amqp/stored-format.ts defines them, say that this sink lacks it. */
   isKeptFor({ copies }: Account, target: string): boolean {
-    const { release, deploys } = this.#run.scenario;
-    const names = [release, ...deploys.map((deploy) => deploy.release)]
+    const names = releasesOf(this.#run.scenario)
       .flatMap(({ pipelines }) => pipelines.flatMap(({ sinks }) => sinks))
       .flatMap((sink) => (sink.target === target ? sink.name : []));
     const isIn = (list: unknown) => Array.isArray(list) && names.some((name) => list.includes(name));

@@ -1,10 +1,10 @@
 // Promise 1. No ack and no journal passes a message that a sink lacks, unless a copy is kept for that sink, or the user's
 // own rule dropped it and that was counted. A copy may then go only when the same holds without it.
 
-import { isUnwanted, lastRelease, pipelineIn } from '../scenario/expected.ts';
+import { isUnwanted, lastRelease, outputsOf, pipelineIn } from '../scenario/expected.ts';
 import type { Release } from '../scenario/types.ts';
 import type { Evidence } from './evidence.ts';
-import type { Account } from './ledger.ts';
+import { type Account, isRetry } from './ledger.ts';
 
 const PROMISE = 'promise 1: nothing is lost';
 /** The events that count a message which a transform dropped, or which no sink wants. */
@@ -17,6 +17,16 @@ export function checkNothingLost({ run, ledger, journals }: Evidence): void {
   const mustStay = new Set<Account>();
   const dropped = new Set<Account>();
   const counted = new Map<string, number>();
+
+  /** A replay through a transform that now routes elsewhere settles the debt to the first sink, and makes one to the other. */
+  function reroute(account: Account, release: Release): void {
+    const { plan, offset = 0 } = account;
+    const { sinks, transform } = pipelineIn(release, plan.pipeline);
+    if (plan.does !== 'move' || !transform) return;
+    const targets = sinks.map(({ target }) => target).filter((target) => outputsOf(plan, release, target).length > 0);
+    // One that has not come that far will get it from the stream.
+    owed.set(account, new Set(targets.filter((target) => journals.next(plan.queue, target) > offset)));
+  }
 
   function review(account: Account, what: string): void {
     const lacking = [...(owed.get(account) ?? [])].find(
@@ -35,7 +45,8 @@ export function checkNothingLost({ run, ledger, journals }: Evidence): void {
     const { plan } = account;
     const { unwanted, transform } = pipelineIn(release, plan.pipeline);
     const isStray = isUnwanted(plan, release);
-    owed.set(account, new Set([...(owed.get(account) ?? []), ...targets]));
+    const wanting = targets.filter((target) => outputsOf(plan, release, target).length > 0);
+    owed.set(account, new Set([...(owed.get(account) ?? []), ...wanting]));
     if (isStray && (unwanted === 'park' || plan.keyLost)) mustStay.add(account);
     else if ((isStray || (transform && plan.does === 'drop')) && account.copies.size === 0 && !account.everParked) {
       dropped.add(account);
@@ -54,6 +65,7 @@ export function checkNothingLost({ run, ledger, journals }: Evidence): void {
     const account = ledger.of(envelope);
     if (!account) return;
     const what = by ? `${by.name} acked, in ${queue},` : `The delivery limit of ${queue} deleted`;
+    if (isRetry(queue) && by?.release && account.copies.size === 0) reroute(account, by.release);
     if (queue !== account.plan.queue) return review(account, what);
     const release = by?.release ?? run.scenario.release;
     const targets = pipelineIn(release, account.plan.pipeline).sinks.map(({ target }) => target);

@@ -11,9 +11,12 @@ import type { Account } from './ledger.ts';
 /** Faults that neither move a partition to another owner nor leave a write in doubt. */
 const HARMLESS_TO_REPLAYS = ['outage', 'forbidden', 'refuse-all', 'slow-parking', 'full-parking'];
 
-const replayMayDouble = ({ workers, deploys, faults }: Scenario) =>
+const replayMayDouble = ({ workers, deploys, faults, replays }: Scenario) =>
   KNOWN_FAULTS.replayDoublesRows &&
-  (workers > 1 || deploys.length > 0 || faults.some(({ kind }) => !HARMLESS_TO_REPLAYS.includes(kind)));
+  (workers > 1 ||
+    replays.length > 1 ||
+    deploys.length > 0 ||
+    faults.some(({ kind }) => !HARMLESS_TO_REPLAYS.includes(kind)));
 
 export function checkExactlyOnce({ run, ledger, journals }: Evidence): void {
   /** Outputs that came by the default stream, which only a replay uses. */

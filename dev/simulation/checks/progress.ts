@@ -20,7 +20,7 @@ const RESUME_MS = 5000;
 type Cause = Fault['kind'] | 'a broken transform';
 
 /** A worker that is frozen, missing or cut off without knowing it cannot speak for the messages that it holds. */
-const MUTING: Cause[] = ['crash', 'sigterm', 'freeze', 'silence'];
+const MUTING: Cause[] = ['crash', 'sigterm', 'freeze', 'silence', 'kill-after', 'node-killed', 'node-vanishes'];
 
 const complaintsOf = ({ problems, warnings, sinks }: PipelineState): string[] => [
   ...problems,

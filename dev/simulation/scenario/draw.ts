@@ -1,15 +1,47 @@
 // Draws a whole scenario from a seed.
+import { KNOWN_FAULTS } from '../known-faults.ts';
 import type { Random } from '../random.ts';
-import { drawMixture } from './mixture.ts';
+import { type Draft, drawMixture } from './mixture.ts';
+import {
+  drawCluster,
+  drawLongJournal,
+  drawOverreach,
+  drawQuiet,
+  drawReplays,
+  drawSpread,
+  drawWriteStreams,
+} from './stream-themes.ts';
 import { drawBadDeploy, drawCrowd, drawLongWait, drawLostKeys, drawShakyOrder, drawSlowParking } from './themes.ts';
 import type { Scenario } from './types.ts';
 
-/** By the seed's remainder and not by chance, so that the first few seeds, which `npm test` runs, have them all. */
-const COMMON_THEMES = [drawSlowParking, drawShakyOrder, drawLostKeys, drawSlowParking];
-const RARE_THEMES = [drawBadDeploy, drawCrowd, drawLongWait('alarm'), drawLongWait('slow-journal')];
+const unless = (isKnownFault: boolean, theme: (random: Random) => Draft) => (isKnownFault ? drawMixture : theme);
+
+/** By the seed's remainder and not by chance, so that the first 18 seeds, which `npm test` runs, have them all. */
+const COMMON_THEMES = [
+  drawSlowParking,
+  drawShakyOrder,
+  drawLostKeys,
+  drawSlowParking,
+  drawReplays,
+  drawReplays,
+  unless(KNOWN_FAULTS.nodeKeepsPartitions, drawCluster(['node-killed', 'node-killed', 'node-vanishes'])),
+  unless(KNOWN_FAULTS.policyHarmsJournals, drawOverreach),
+  unless(KNOWN_FAULTS.wrongWriteStreams, drawWriteStreams),
+];
+const RARE_THEMES = [
+  drawMixture,
+  unless(KNOWN_FAULTS.nodeKeepsPartitions, drawCluster(['node-joins'])),
+  drawSpread,
+  unless(KNOWN_FAULTS.policyHarmsJournals, drawLongJournal),
+  unless(KNOWN_FAULTS.quietJournalTimesOut, drawQuiet),
+  drawBadDeploy,
+  drawCrowd,
+  drawLongWait('alarm'),
+  drawLongWait('slow-journal'),
+];
 
 export function drawScenario(seed: number, random: Random): Scenario {
-  const draw = RARE_THEMES[(seed % 40) - 15] ?? COMMON_THEMES[(seed % 10) - 1] ?? drawMixture;
+  const draw = COMMON_THEMES[(seed % 20) - 1] ?? RARE_THEMES[(seed % 40) - 10] ?? drawMixture;
   const { bursts: _, messages, ...draft } = draw(random);
   const inOrder = messages.sort((a, b) => a.at - b.at);
   return { ...draft, seed, messages: inOrder.map((message, index) => ({ ...message, number: index + 1 })) };

@@ -9,6 +9,11 @@ export function pipelineIn({ pipelines }: Release, name: string): PipelinePlan {
   return pipeline;
 }
 
+export const releasesOf = ({ release, deploys }: Scenario): Release[] => [
+  release,
+  ...deploys.map((each) => each.release),
+];
+
 /** It has every topic and table of the run. */
 export const lastRelease = ({ release, deploys }: Scenario): Release => deploys.at(-1)?.release ?? release;
 

@@ -20,6 +20,10 @@ export function plainMessage({ name, queues }: PipelinePlan, at: number, key: st
   return { at, pipeline: name, queue, key, routingKey: 'order.new', does: 'pass', padding: 0, ...flags };
 }
 
+/** No sink or transform finds fault with it. */
+export const isPlain = ({ does, poison, padding, keyLost }: Unnumbered) =>
+  does === 'pass' && !poison && !keyLost && padding < 1000;
+
 /** Each oddity is left out of some runs, so that the others are not always hidden behind it. */
 export function drawMessages(random: Random, pipeline: PipelinePlan, bursts: readonly number[]): Unnumbered[] {
   const share = (inRuns: number, ofMessages: number) => (random.chance(inRuns) ? ofMessages : 0);

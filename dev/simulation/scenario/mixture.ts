@@ -1,11 +1,25 @@
 // Draws features and faults together. Traffic comes in bursts, and faults, deploys and replays begin around a burst,
 // since one that meets no message proves nothing.
+import { KNOWN_FAULTS } from '../known-faults.ts';
 import { type Random, times } from '../random.ts';
 import { drawMessages, type Unnumbered } from './messages.ts';
 import { drawChange, drawRelease } from './pipelines.ts';
-import { BROKER_FAULTS, type Fault, type Release, type Scenario, SINK_FAULTS, WORKER_FAULTS } from './types.ts';
+import {
+  BROKER_FAULTS,
+  type Fault,
+  type PipelinePlan,
+  type Release,
+  type Scenario,
+  SINK_FAULTS,
+  type SinkPlan,
+  STEPS,
+  WORKER_FAULTS,
+} from './types.ts';
 
 export type Draft = Omit<Scenario, 'seed' | 'messages'> & { messages: Unnumbered[]; bursts: number[] };
+
+/** The retention that a user would want for a stream of business events. */
+export const HUGE_POLICY = { 'max-length-bytes': 20_000_000_000 };
 
 export function drawMixture(random: Random): Draft {
   const release = drawRelease(random);
@@ -13,8 +27,12 @@ export function drawMixture(random: Random): Draft {
   let at = -2000;
   const bursts = times(random.between(3, 5), () => (at += random.between(2000, 5000)));
   const moment = () => Math.max(0, random.pick(bursts) + random.between(-60, 100));
+  const nodes = random.pick([1, 3]);
+  const losesNode = nodes > 1 && !KNOWN_FAULTS.nodeKeepsPartitions && random.chance(0.2);
   return {
     workers,
+    nodes,
+    broker: !KNOWN_FAULTS.policyHarmsJournals && random.chance(0.25) ? { policy: drawPolicy(random) } : {},
     release,
     bursts,
     deploys: random.chance(0.35) ? [{ at: moment(), release: drawChange(random, release) }] : [],
@@ -22,10 +40,49 @@ export function drawMixture(random: Random): Draft {
     faults: [
       ...times(random.pick([0, 2, 3, 4, 5, 7]), () => drawFault(random, moment(), release, workers)),
       ...(random.chance(0.08) ? drawCrashLoop(random, moment(), release, workers) : []),
+      ...(random.chance(0.2) ? [drawAmbush(random, moment())] : []),
+      ...(losesNode ? drawNodeFault(random, moment(), random.pick(['node-killed', 'node-joins'])) : []),
     ],
-    replays: times(random.pick([0, 0, 1, 2]), moment),
+    replays: times(random.pick([0, 0, 1, 2]), () => ({ at: moment() })),
     repairs: random.chance(0.5),
   };
+}
+
+export function mixtureWith(random: Random, wanted: (sink: SinkPlan, pipeline: PipelinePlan) => boolean | undefined) {
+  for (;;) {
+    const draft = drawMixture(random);
+    for (const pipeline of draft.release.pipelines) {
+      const sink = pipeline.sinks.find((each) => wanted(each, pipeline));
+      if (sink) return { draft, pipeline, target: sink.target };
+    }
+  }
+}
+
+export function drawPolicy(random: Random): Record<string, unknown> {
+  if (random.chance(0.2)) return HUGE_POLICY;
+  const limit = random.chance(0.5) ? { 'max-length-bytes': random.pick([1, 3000]) } : { 'max-age': '1s' };
+  return { ...limit, 'stream-max-segment-size-bytes': random.pick([1, 500, 2000]) };
+}
+
+export function drawAmbush(random: Random, at: number, step = random.pick(STEPS)): Fault {
+  return { kind: random.pick(['kill-after', 'cut-after']), at, ms: 2000, step, nth: random.pick([1, 1, 2, 3, 5, 8]) };
+}
+
+/** Workers try the first node first, so that is the one to strike most often. */
+export function drawNodeFault(
+  random: Random,
+  at: number,
+  kind: 'node-killed' | 'node-vanishes' | 'node-joins',
+): Fault[] {
+  if (kind === 'node-killed') return [{ kind, at, ms: random.between(300, 5000), node: random.pick([0, 0, 0, 1]) }];
+  // Erlang's net_ticktime is a minute.
+  if (kind === 'node-vanishes') return [{ kind, at, ms: random.between(45_000, 75_000), node: 0 }];
+  if (random.chance(0.4)) return [{ kind, at: 0, ms: 0, node: 0 }];
+  // Workers that are connected elsewhere come to it only when they have to connect again.
+  return [
+    { kind, at, ms: 0, node: random.pick([0, 1, 1]) },
+    { kind: 'restart', at: at + 1, ms: 0 },
+  ];
 }
 
 function drawFault(random: Random, at: number, { pipelines }: Release, workers: number): Fault {
@@ -34,6 +91,7 @@ function drawFault(random: Random, at: number, { pipelines }: Release, workers: 
   const where = random.next();
   if (where < 0.45) {
     const { target } = random.pick(pipelines.flatMap(({ sinks }) => sinks));
+    if (!KNOWN_FAULTS.wrongWriteStreams && random.chance(0.1)) return { kind: 'dead-streams', at, ms: 0, target };
     return { kind: random.pick(SINK_FAULTS), at, ms, target };
   }
   if (where < 0.72) return { kind: random.pick(WORKER_FAULTS), at, ms, worker: random.between(0, workers - 1) };

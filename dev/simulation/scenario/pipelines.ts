@@ -1,4 +1,5 @@
 // Draws the features: the first release, and the change that a deploy makes to it.
+import { KNOWN_FAULTS } from '../known-faults.ts';
 import { type Random, times } from '../random.ts';
 import type { PipelinePlan, Release, SinkPlan } from './types.ts';
 
@@ -49,12 +50,17 @@ function drawSink(random: Random, target: string, { isStream = false, mayOrder =
 export function drawChange(random: Random, before: Release): Release {
   const pipelines = before.pipelines.map((pipeline): PipelinePlan => {
     const sinks = pipeline.sinks.map((sink) => (random.chance(0.2) ? { ...sink, name: `${sink.name}r` } : sink));
+    // Each of two sinks may also take the name that the other had.
+    const [one, other] = sinks;
+    if (one && other && !KNOWN_FAULTS.replayDoublesRows && pipeline.source === 'stream' && random.chance(0.1))
+      sinks.splice(0, 2, { ...one, name: other.name }, { ...other, name: one.name });
     const added = drawSink(random, `${pipeline.name}_s${sinks.length}`, { isStream: pipeline.source === 'stream' });
     // A delete is sent to the tables with upsert, so another of those would change what the transform returns.
     if (random.chance(0.6)) sinks.push({ ...added, upsert: false });
     const fixed = random.chance(0.6) ? withTransform(pipeline, 'sound') : pipeline;
+    const moved = random.chance(0.5) && { movesTo: random.pick(sinks).target };
     // An ordered queue's prefetch may be lowered only while the queue is empty.
-    return { ...fixed, sinks, prefetch: pipeline.prefetch * random.pick([1, 1, 2]) };
+    return { ...fixed, ...moved, sinks, prefetch: pipeline.prefetch * random.pick([1, 1, 2]) };
   });
   return { ...before, pipelines };
 }

@@ -1,19 +1,9 @@
 // Scenarios for what chance alone would bring together too seldom. Most are a mixture with something added.
 import { type Random, times } from '../random.ts';
 import { plainMessage } from './messages.ts';
-import { type Draft, drawMixture } from './mixture.ts';
+import { type Draft, drawMixture, mixtureWith } from './mixture.ts';
 import { drawPipeline, withTransforms } from './pipelines.ts';
-import { type Fault, type PipelinePlan, SINK_FAULTS, type SinkPlan } from './types.ts';
-
-function mixtureWith(random: Random, wanted: (sink: SinkPlan, pipeline: PipelinePlan) => boolean | undefined) {
-  for (;;) {
-    const draft = drawMixture(random);
-    for (const pipeline of draft.release.pipelines) {
-      const sink = pipeline.sinks.find((each) => wanted(each, pipeline));
-      if (sink) return { draft, pipeline, target: sink.target };
-    }
-  }
-}
+import { type Fault, SINK_FAULTS } from './types.ts';
 
 /** An exactly-once table refuses rows, and has to wait with later ones while each is slowly parked. */
 export function drawSlowParking(random: Random): Draft {
@@ -77,6 +67,7 @@ export function drawCrowd(random: Random): Draft {
   return {
     workers: 1,
     bursts: [],
+    broker: {},
     release: { pipelines, bufferMib: 16, sinkTimeoutSeconds: 5 },
     deploys: [],
     messages: [

@@ -25,13 +25,18 @@ export interface Shaped {
 export const serialOf = (number: number, place: number): number => number * 10 + place;
 export const numberOf = (serial: number): number => Math.floor(serial / 10);
 
-export function shape({ serial, key, does, amount, pad }: Value, { sinks }: PipelinePlan): Shaped[] {
+export function shape(
+  { serial, key, does, amount, pad }: Value,
+  { sinks, movesTo = sinks[0]?.target }: PipelinePlan,
+): Shaped[] {
   const part = (place: number, padding = pad) => ({ serial: serial + place, key, does, amount, pad: padding });
   const upserted = sinks.filter(({ upsert }) => upsert).map(({ name }) => name);
   if (does === 'drop') return [];
   if (does === 'split') return [0, 1, 2].map((place) => ({ value: part(place) }));
   if (does === 'swell') return [0, 1, 2].map((place) => ({ value: part(place, 'x'.repeat(SWOLLEN_BYTES)) }));
   if (does === 'route') return [{ value: part(0) }, { value: part(1), to: sinks.slice(0, 1).map(({ name }) => name) }];
+  if (does === 'move')
+    return [{ value: part(0), to: sinks.filter(({ target }) => target === movesTo).map(({ name }) => name) }];
   if (does === 'delete' && upserted.length > 0) return [{ value: part(0), to: upserted, delete: true }];
   return [{ value: part(0) }];
 }

@@ -25,6 +25,8 @@ export interface PipelinePlan {
   prefetch: number;
   /** A `buggy` one throws on some messages, and a `broken` one on all. */
   transform?: 'sound' | 'buggy' | 'broken';
+  /** The topic or table to which the transform sends a message that asks to be moved. By default, the first. */
+  movesTo?: string;
   unwanted: 'alert' | 'drop' | 'park';
   sinks: SinkPlan[];
 }
@@ -37,7 +39,7 @@ export interface Release {
 }
 
 /** What a message asks of its pipeline's transform, if there is one. `swell` gives outputs too large for one request. */
-export type Instruction = 'pass' | 'drop' | 'throw' | 'split' | 'route' | 'delete' | 'swell';
+export type Instruction = 'pass' | 'drop' | 'throw' | 'split' | 'route' | 'move' | 'delete' | 'swell';
 
 export interface MessagePlan {
   /** From 1, in the order of publishing. */
@@ -64,15 +66,38 @@ export const SINK_FAULTS = ['outage', 'forbidden', 'hang', 'refuse-all', 'lost-r
 export const WORKER_FAULTS = ['crash', 'sigterm', 'freeze', 'cut', 'silence'] as const;
 export const BROKER_FAULTS = ['alarm', 'restart', 'slow-parking', 'full-parking', 'slow-journal'] as const;
 
+/** What a process has just done when an ambush strikes it. */
+export const STEPS = ['parking', 'replaying', 'acking a copy', 'recording', 'storing'] as const;
+export type Step = (typeof STEPS)[number];
+
 export type Fault = { at: number; ms: number } & (
   | { kind: (typeof SINK_FAULTS)[number]; target: string }
   | { kind: (typeof WORKER_FAULTS)[number]; worker: number }
   | { kind: (typeof BROKER_FAULTS)[number] }
+  // The table's committed write streams refuse all appends from then on. They can still be finalized.
+  | { kind: 'dead-streams'; target: string }
+  // These are for good. `ms` is how long the other nodes take to miss one, and to elect leaders in its place.
+  | { kind: 'node-killed' | 'node-vanishes'; node: number }
+  | { kind: 'node-joins'; node: number }
+  // It strikes whichever process takes that step for the nth time.
+  | { kind: 'kill-after' | 'cut-after'; step: Step; nth: number }
 );
+
+/** How the operator has set RabbitMQ up. */
+export interface BrokerPlan {
+  /** It matches every stream that Millrace creates. */
+  policy?: Record<string, unknown>;
+  /** Some journals have so many when the run begins. */
+  journalEntries?: number;
+  consumerTimeoutMs?: number;
+}
 
 export interface Scenario {
   seed: number;
   workers: number;
+  /** The config lists a URL for each. By default there is one. */
+  nodes?: number;
+  broker: BrokerPlan;
   /** The workers start with the first. */
   release: Release;
   /** Each worker in turn is replaced by one with this release. */
@@ -80,7 +105,9 @@ export interface Scenario {
   messages: MessagePlan[];
   faults: Fault[];
   /** When `millrace parked replay` is run. */
-  replays: number[];
+  replays: { at: number; killedAfterMs?: number }[];
+  /** From then on, the sinks take the messages that they refused. */
+  mendsAt?: number;
   /** Once all is at rest, the sinks stop refusing, the transforms are fixed, and what is parked is replayed. */
   repairs: boolean;
 }

@@ -14,6 +14,7 @@ type PublishOptions = Envelope['properties'] & { mandatory?: boolean; persistent
 interface Socket {
   readonly broker: Broker;
   readonly process: Process;
+  readonly node: number;
   readonly toClient: Link;
   readonly channels: Set<AmqpChannel>;
   send(publishes: boolean, arrive: () => void): void;
@@ -33,9 +34,11 @@ export class AmqpChannel extends EventEmitter {
   constructor(socket: Socket) {
     super();
     this.#socket = socket;
-    this.far = new BrokerChannel(socket.broker, socket.process, (consumerTag, message) =>
-      socket.toClient.pour(() => this.#state === 'open' && this.#receivers.get(consumerTag)?.(message)),
-    );
+    this.far = new BrokerChannel(socket, {
+      deliver: (consumerTag, message) =>
+        socket.toClient.pour(() => this.#state === 'open' && this.#receivers.get(consumerTag)?.(message)),
+      refuse: (error) => socket.toClient.send(() => this.#refused(error)),
+    });
     this.on('close', () => {
       for (const confirmed of this.#unconfirmed) confirmed(new Error('channel closed'));
       this.#unconfirmed.clear();
@@ -51,7 +54,7 @@ export class AmqpChannel extends EventEmitter {
   }
 
   checkQueue(name: string) {
-    return this.#call(() => this.far.broker.queue(name).counts());
+    return this.#call(() => this.far.broker.counts(name));
   }
 
   assertQueue(name: string, options: { arguments?: Arguments } = {}) {
@@ -167,8 +170,7 @@ export class AmqpChannel extends EventEmitter {
         this.far.dispatch();
       } catch (error) {
         if (!(error instanceof Refusal)) throw error;
-        this.far.close();
-        this.#socket.toClient.send(() => this.#refused(error));
+        this.far.refuse(error);
       }
     });
   }

@@ -12,6 +12,7 @@ export class AmqpConnection extends EventEmitter {
   readonly connection = { serverProperties: { product: 'RabbitMQ', version: '4.2.5' }, recvFrame: () => false };
   readonly broker: Broker;
   readonly process: Process;
+  readonly node: number;
   readonly toClient: Link;
   readonly channels = new Set<AmqpChannel>();
   /** Either end gives up on the other after a silence of two heartbeats. */
@@ -24,10 +25,11 @@ export class AmqpConnection extends EventEmitter {
   /** Kept apart from `channels`, since either end can close first. */
   #farEnds: AmqpChannel['far'][] = [];
 
-  constructor(broker: Broker, process: Process, heartbeatSeconds: number) {
+  constructor(broker: Broker, process: Process, node: number, heartbeatSeconds: number) {
     super();
     this.broker = broker;
     this.process = process;
+    this.node = node;
     this.patienceMs = 2000 * heartbeatSeconds;
     this.#toBroker = new Link(broker.run, LATENCY_MS);
     this.toClient = new Link(broker.run, LATENCY_MS, (read) => process.clock.enter(read));
@@ -101,6 +103,18 @@ export class AmqpConnection extends EventEmitter {
     this.#toBroker.severed = this.toClient.severed = true;
     timeline.after(noticedMs(), () => this.closeAtBroker());
     timeline.after(noticedMs(), () => this.process.clock.enter(() => this.#closeAtClient(why)));
+  }
+
+  /** Its node is gone. The other nodes find that out after so long, and until then its consumers keep their messages. */
+  loseNode(how: 'reset' | 'silence', missedMs: number): void {
+    const channels = this.#brokerIsOpen ? this.#farEnds : [];
+    this.#brokerIsOpen = false;
+    this.cut(how);
+    for (const channel of channels) channel.closed = true;
+    this.broker.run.timeline.after(missedMs, () => {
+      for (const channel of channels) channel.suspectAll();
+      for (const channel of channels) channel.close();
+    });
   }
 
   #closeAtClient(why: string | undefined): void {

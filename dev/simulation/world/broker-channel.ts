@@ -2,6 +2,7 @@
 import type { Process } from '../run.ts';
 import { type Broker, invalidArgument, Refusal } from './broker.ts';
 import type { Arguments, Consumer, Entry } from './queues.ts';
+import { Stream } from './stream.ts';
 
 export interface Delivered {
   content: Buffer;
@@ -9,8 +10,14 @@ export interface Delivered {
   properties: object;
 }
 
-/** Null is the broker's own cancel. */
-type Send = (consumerTag: string, message: Delivered | null) => void;
+/** A channel looks for overdue acks this often. */
+const TICK_MS = 60_000;
+
+interface Client {
+  /** Null is the broker's own cancel. */
+  deliver(consumerTag: string, message: Delivered | null): void;
+  refuse(error: Refusal): void;
+}
 
 export class BrokerChannel {
   /** For the next consumer. It does not change one that is running. */
@@ -18,16 +25,20 @@ export class BrokerChannel {
   closed = false;
   readonly broker: Broker;
   readonly #process: Process;
-  readonly #send: Send;
+  readonly #node: number;
+  readonly #client: Client;
   readonly #consumers = new Map<string, Consumer>();
-  readonly #unacked = new Map<number, { consumer: Consumer; entry: Entry }>();
+  readonly #unacked = new Map<number, { consumer: Consumer; entry: Entry; at: number }>();
   readonly #queues = new Set<Consumer['queue']>();
   #lastTag = 0;
 
-  constructor(broker: Broker, process: Process, send: Send) {
+  constructor({ broker, process, node }: { broker: Broker; process: Process; node: number }, client: Client) {
     this.broker = broker;
     this.#process = process;
-    this.#send = send;
+    this.#node = node;
+    this.#client = client;
+    const { consumerTimeoutMs } = broker.run.scenario.broker;
+    if (consumerTimeoutMs) this.#watch(consumerTimeoutMs);
   }
 
   consume(name: string, consumerTag: string, args: Arguments): void {
@@ -36,8 +47,11 @@ export class BrokerChannel {
     if (args[foreign] !== undefined) throw invalidArgument(foreign, queue);
     if (queue.type === 'stream' && this.prefetch === 0)
       throw new Refusal(406, `consumer prefetch count is not set for stream queue '${name}' in vhost '/'`);
+    if (queue instanceof Stream && !this.broker.cluster.hasReplica(this.#node, queue))
+      throw new Refusal(406, `stream queue '${name}' in vhost '/' does not have a running replica on the local node`);
     const consumer: Consumer = {
       queue,
+      process: this.#process,
       prefetch: this.prefetch,
       unacked: 0,
       cursor: 0,
@@ -45,10 +59,10 @@ export class BrokerChannel {
         const { content, exchange, routingKey, properties } = entry.envelope;
         const deliveryTag = ++this.#lastTag;
         consumer.unacked++;
-        this.#unacked.set(deliveryTag, { consumer, entry });
+        this.#unacked.set(deliveryTag, { consumer, entry, at: this.broker.run.now });
         const number = properties.headers?.number;
         if (number) this.broker.run.note(this.#process.name, `is sent message ${number} from ${name}`);
-        this.#send(consumerTag, {
+        this.#client.deliver(consumerTag, {
           content,
           fields: { consumerTag, deliveryTag, redelivered: entry.returns > 0, exchange, routingKey },
           properties: { ...properties, headers: { ...properties.headers, ...added } },
@@ -56,7 +70,7 @@ export class BrokerChannel {
       },
       cancelled: () => {
         this.#consumers.delete(consumerTag);
-        this.#send(consumerTag, null);
+        this.#client.deliver(consumerTag, null);
       },
     };
     this.#consumers.set(consumerTag, consumer);
@@ -72,6 +86,12 @@ export class BrokerChannel {
 
   cancelAll(): void {
     for (const consumerTag of this.#consumers.keys()) this.cancel(consumerTag);
+  }
+
+  /** Its node is down. */
+  suspectAll(): void {
+    for (const consumer of this.#consumers.values()) consumer.queue.suspect(consumer);
+    this.#consumers.clear();
   }
 
   /** An ack, or a nack. With no dead-letter exchange, a nack that does not requeue deletes the message too. */
@@ -94,6 +114,11 @@ export class BrokerChannel {
     for (const queue of this.#queues) queue.dispatch();
   }
 
+  refuse(error: Refusal): void {
+    this.close();
+    this.#client.refuse(error);
+  }
+
   close(): void {
     this.closed = true;
     this.cancelAll();
@@ -103,5 +128,19 @@ export class BrokerChannel {
     }
     this.#unacked.clear();
     this.dispatch();
+  }
+
+  /** Until RabbitMQ 4.3, `consumer_timeout` covers streams too. */
+  #watch(timeoutMs: number): void {
+    const { run } = this.broker;
+    run.timeline.after(TICK_MS, () => {
+      const [oldest] = this.#unacked.values();
+      if (this.closed) return;
+      if (!oldest || run.now - oldest.at <= timeoutMs) return this.#watch(timeoutMs);
+      run.emit('timedOut', oldest.consumer.queue.name, this.#process);
+      this.refuse(
+        new Refusal(406, `delivery acknowledgement on channel 1 timed out. Timeout value used: ${timeoutMs} ms.`),
+      );
+    });
   }
 }

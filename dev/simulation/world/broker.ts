@@ -1,5 +1,6 @@
-// One RabbitMQ node: its queues and exchanges, and the state of its faults.
+// RabbitMQ: its queues and exchanges, and the state of its faults.
 import type { Envelope, Process, Run } from '../run.ts';
+import { Cluster } from './cluster.ts';
 import type { Faults } from './faults.ts';
 import { type Arguments, Queue } from './queues.ts';
 import { Stream } from './stream.ts';
@@ -25,6 +26,7 @@ export class Broker {
   readonly exchanges = new Set<string>();
   readonly run: Run;
   readonly faults: Faults;
+  readonly cluster: Cluster;
   readonly #queues = new Map<string, Queue | Stream>();
   /** For each queue that has been slow, when the last publish that waits for it is stored. */
   readonly #busyUntil = new Map<string, number>();
@@ -32,6 +34,22 @@ export class Broker {
   constructor(run: Run, faults: Faults) {
     this.run = run;
     this.faults = faults;
+    this.cluster = new Cluster(run);
+  }
+
+  get streams(): Stream[] {
+    return [...this.#queues.values()].filter((queue) => queue instanceof Stream);
+  }
+
+  /** Classic queues have no leader, and here they live on a node that stays up. */
+  get replicated(): string[] {
+    return [...this.#queues.values()].flatMap(({ name, type }) => (type === 'classic' ? [] : name));
+  }
+
+  /** A passive declare. With no leader to ask, it answers with zeros. */
+  counts(name: string): { messageCount: number; consumerCount: number } {
+    const counts = this.queue(name).counts();
+    return this.cluster.electedAt(name) > 0 ? { messageCount: 0, consumerCount: 0 } : counts;
   }
 
   queue(name: string): Queue | Stream {
@@ -43,8 +61,10 @@ export class Broker {
   declare(name: string, args: Arguments): Queue | Stream {
     const existing = this.#queues.get(name);
     if (existing) return requireEquivalent(existing, args);
+    // The policy would match the user's own streams too, which must keep their messages for the checks to follow them.
+    const policy = name.includes('.') ? this.run.scenario.broker.policy : undefined;
     const queue =
-      args['x-queue-type'] === 'stream' ? new Stream(this.run, name, args) : new Queue(this.run, name, args);
+      args['x-queue-type'] === 'stream' ? new Stream(this.run, name, args, policy) : new Queue(this.run, name, args);
     if (queue.type !== 'stream' && args['x-max-age'] !== undefined) throw invalidArgument('x-max-age', queue);
     this.#queues.set(name, queue);
     return queue;
@@ -78,7 +98,7 @@ export class Broker {
     const slow = isParking ? 'slow-parking' : name.endsWith('.journal') && 'slow-journal';
     const fault = slow && this.faults.active(slow);
     const until = fault ? fault.at + fault.ms : 0;
-    const at = Math.max(until, this.#busyUntil.get(name) ?? 0);
+    const at = Math.max(until, this.cluster.electedAt(name), this.#busyUntil.get(name) ?? 0);
     this.#busyUntil.set(name, at);
     if (at >= this.run.now) this.run.timeline.at(at, store);
     else store();

@@ -1,5 +1,6 @@
 // Puts the simulated world in place of what a worker reaches outside its own code: amqplib's `connect`, the gRPC channel,
 // the processes that run transforms, and chance. No socket is opened. Each address names the process that uses it.
+import { once } from 'node:events';
 import { basename, dirname } from 'node:path';
 import { PassThrough } from 'node:stream';
 import type { Metadata } from '@grpc/grpc-js';
@@ -8,6 +9,7 @@ import { Channel, call, loadFormat, packInputs, streamSocket, Transforms, unpack
 import { pipelineIn } from '../scenario/expected.ts';
 import { transformOf } from '../scenario/transform.ts';
 import { AmqpConnection } from './amqp-connection.ts';
+import { FIRST_PORT } from './cluster.ts';
 import { AppendCall, unaryCall } from './grpc.ts';
 import type { World } from './world.ts';
 
@@ -31,12 +33,14 @@ export function substitute(world: World): () => void {
   const chance = run.random.fork();
 
   async function connect(address: string, { signal }: { signal: AbortSignal }): Promise<AmqpConnection> {
-    const { hostname, searchParams } = new URL(address);
+    const { hostname, port, searchParams } = new URL(address);
     const process = processAt(hostname);
+    const node = Number(port) - FIRST_PORT;
     await process.clock.pause(run.random.between(2, 15));
+    if (broker.cluster.reach(node) === 'silent' && !signal.aborted) await once(signal, 'abort');
     signal.throwIfAborted();
-    if (faults.active('restart')) throw new Error('connect ECONNREFUSED');
-    const connection = new AmqpConnection(broker, process, Number(searchParams.get('heartbeat')));
+    if (faults.active('restart') || broker.cluster.reach(node) === 'refused') throw new Error('connect ECONNREFUSED');
+    const connection = new AmqpConnection(broker, process, node, Number(searchParams.get('heartbeat')));
     signal.addEventListener('abort', () => queueMicrotask(() => connection.hangUp()));
     world.connected(connection);
     return connection;

@@ -29,9 +29,9 @@ export class Faults {
 
   /** Set if the topic or table refuses this output, whenever it is sent. */
   poison(target: string, serial: number): MessagePlan['poison'] {
-    const { messages, release } = this.#run.scenario;
+    const { messages, release, mendsAt = Number.POSITIVE_INFINITY } = this.#run.scenario;
     const message = messages[numberOf(serial) - 1];
-    if (this.repaired || message?.poison?.target !== target) return undefined;
+    if (this.repaired || this.#run.now >= mendsAt || message?.poison?.target !== target) return undefined;
     return outputsOf(message, release, target).at(-1)?.value.serial === serial ? message.poison : undefined;
   }
 }

@@ -2,7 +2,7 @@
 import { Worker } from '../product.ts';
 import type { Process } from '../run.ts';
 import type { Release } from '../scenario/types.ts';
-import { configOf, environmentOf, type World } from './world.ts';
+import { environmentOf, type World } from './world.ts';
 
 /** docs/delivery.md promises this of SIGTERM. */
 const EXIT_MS = 8000;
@@ -39,7 +39,7 @@ export class Fleet {
     this.places[place] = instance;
     this.#all.push(instance);
     run.note(name, 'starts');
-    instance.worker = await Worker.create(configOf(this.release, name), {
+    instance.worker = await Worker.create(this.#world.configOf(this.release, name), {
       clock,
       env: environmentOf(name),
       log: this.#world.logOf(process),

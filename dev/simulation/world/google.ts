@@ -37,6 +37,8 @@ export class Google {
   readonly run: Run;
   readonly faults: Faults;
   readonly #committed = new CommittedStreams();
+  /** The names of the committed streams, with the error of each that has died. */
+  readonly #fates = new Map<string, RpcError | undefined>();
   readonly #tables: readonly Table[];
 
   constructor(run: Run, faults: Faults, tables: readonly Table[]) {
@@ -61,10 +63,20 @@ export class Google {
     return {};
   }
 
+  killStreams(target: string): void {
+    const code = this.run.random.pick([status.FAILED_PRECONDITION, status.INTERNAL]);
+    for (const stream of this.#fates.keys())
+      if (targetOf(stream) === target) this.#fates.set(stream, new RpcError(code, 'The stream cannot be appended to.'));
+  }
+
   /** BigQuery's other calls. `resource` is the request's `name` or `parent`. */
-  manage(method: string, resource: string): object {
+  manage(method: string, resource: string, by: Process): object {
     const stream = method === 'CreateWriteStream' ? this.#committed.create(resource) : resource;
     const table = useTable({ find: this.#find }, stream, 'TABLES_GET');
+    if (method === 'CreateWriteStream') {
+      this.#fates.set(stream, undefined);
+      this.run.emit('created', targetOf(stream), by);
+    }
     if (method === 'FinalizeWriteStream') return { rowCount: this.#committed.finalize(stream) };
     return { name: stream, type: 'COMMITTED', tableSchema: toTableSchema(table) };
   }
@@ -72,6 +84,8 @@ export class Google {
   /** One AppendRows call. An append resolves to its response or an error for that, and throws to end the call. */
   connect(routedTo: string | null, by: Process) {
     let [stream, read] = ['', [] as Arrival[]];
+    const refusal = new RpcError(status.INVALID_ARGUMENT, 'Request contains an invalid argument.');
+    const answersErrors = this.run.random.chance(0.5);
     const validate = (row: Row) => {
       const arrival = arrivalOf(row);
       read.push(arrival);
@@ -86,7 +100,7 @@ export class Google {
       if (this.#refuses(targetOf(stream), read)) {
         // The stand-in has counted them already.
         if (writeStream) writeStream.rows -= rows.length;
-        throw new RpcError(status.INVALID_ARGUMENT, 'Request contains an invalid argument.');
+        throw refusal;
       }
       this.run.emit('stored', targetOf(stream), read, by, writeStream && { name: stream, rows: writeStream.rows });
       return true;
@@ -95,9 +109,12 @@ export class Google {
     return (request: AppendRequest, bytes: number, seen: (serials: number[]) => void): Promise<object> => {
       const destination = writer.open(request);
       [stream, read] = [destination.stream, []];
-      const answer = writer.append(destination, request, bytes);
+      const fate = this.#fates.get(stream);
+      const answer = fate ? Promise.reject(fate) : writer.append(destination, request, bytes);
       seen(read.map(({ serial }) => serial));
-      return answer;
+      // Google gives these errors in the response, or else ends the call with them.
+      const mayAnswer = (error: unknown) => error === fate || (error === refusal && !isDefaultStream(stream));
+      return answer.catch((error) => (answersErrors && mayAnswer(error) ? error : Promise.reject(error)));
     };
   }
 

@@ -83,7 +83,9 @@ export function unaryCall(google: Google, by: Process, path: string, bytes: Buff
   const target = targetOf(resource);
   const [toGoogle, toWorker] = linksOf(google, by);
   const handle: Handler = (seen) =>
-    method.name === 'Publish' ? google.publish(request, bytes.length, by, seen) : google.manage(method.name, resource);
+    method.name === 'Publish'
+      ? google.publish(request, bytes.length, by, seen)
+      : google.manage(method.name, resource, by);
   google.run.emit('requested', target, bytes);
 
   return new Promise<Buffer>((resolve, reject) => {

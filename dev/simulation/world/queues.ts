@@ -16,6 +16,7 @@ export interface Entry {
 
 export interface Consumer {
   readonly queue: Queue | Stream;
+  readonly process: Process;
   /** Zero is no limit. */
   readonly prefetch: number;
   unacked: number;
@@ -39,6 +40,8 @@ export class Queue {
   readonly #returned: Entry[] = [];
   #consumers: Consumer[] = [];
   #cancelled: Consumer[] = [];
+  /** Consumers whose node is down. */
+  #suspected = 0;
   #nextIndex = 0;
   #turn = 0;
   #isDeleted = false;
@@ -60,7 +63,7 @@ export class Queue {
     if (this.type !== 'quorum') return { messageCount, consumerCount: this.#consumers.length };
     // It does not count standbys, and goes on counting a cancelled consumer until its messages are settled.
     this.#cancelled = this.#cancelled.filter(({ unacked }) => unacked > 0);
-    return { messageCount, consumerCount: this.#active.length + this.#cancelled.length };
+    return { messageCount, consumerCount: this.#active.length + this.#cancelled.length + this.#suspected };
   }
 
   publish(envelope: Envelope, by?: Process): void {
@@ -77,6 +80,12 @@ export class Queue {
   cancel(consumer: Consumer): void {
     this.#consumers = this.#consumers.filter((other) => other !== consumer);
     if (consumer.unacked > 0) this.#cancelled.push(consumer);
+  }
+
+  /** Its node may yet come back, so a quorum queue goes on counting it, unless it can make it a standby. */
+  suspect(consumer: Consumer): void {
+    this.cancel(consumer);
+    if (!this.#isSingleActive) this.#suspected++;
   }
 
   remove({ envelope }: Entry, by: Process | undefined): void {

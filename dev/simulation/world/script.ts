@@ -4,8 +4,9 @@ import { PROJECT } from '../scenario/config.ts';
 import { pipelineIn } from '../scenario/expected.ts';
 import { envelopeOf } from '../scenario/messages.ts';
 import type { Fault, Release } from '../scenario/types.ts';
+import { layAmbushes } from './ambush.ts';
 import type { Fleet } from './fleet.ts';
-import { configOf, type World } from './world.ts';
+import type { World } from './world.ts';
 
 /** Returns the moment at which the last of it is over. */
 export function schedule(world: World, fleet: Fleet): number {
@@ -22,7 +23,8 @@ export function schedule(world: World, fleet: Fleet): number {
     moments.push([fault.at, () => begin(fault, world, fleet)], [fault.at + fault.ms, () => end(fault, world)]);
   }
   for (const deploy of deploys) moments.push([deploy.at, () => fleet.deploy(deploy.release)]);
-  for (const at of replays) moments.push([at, () => replay(world, fleet.release)]);
+  for (const { at, killedAfterMs } of replays) moments.push([at, () => replay(world, fleet.release, killedAfterMs)]);
+  layAmbushes(world, fleet);
   for (const [at, act] of moments) run.timeline.at(at, act);
   return Math.max(...moments.map(([at]) => at));
 }
@@ -33,6 +35,12 @@ function begin(fault: Fault, world: World, fleet: Fleet): void {
   const instance = 'worker' in fault ? fleet.places[fault.worker] : undefined;
   world.run.note('fault', `${kind} for ${ms} ms ${'target' in fault ? fault.target : (instance?.process.name ?? '')}`);
   if (kind === 'restart') for (const connection of world.connections()) connection.cut('reset');
+  if (kind === 'dead-streams') world.google.killStreams(fault.target);
+  if (kind === 'node-killed' || kind === 'node-vanishes') {
+    world.broker.cluster.loseLeaders(world.broker.replicated, fault);
+    for (const connection of world.connections().filter(({ node }) => node === fault.node))
+      connection.loseNode(kind === 'node-killed' ? 'reset' : 'silence', kind === 'node-killed' ? 0 : ms);
+  }
   if (!instance || !('worker' in fault)) return;
 
   const connections = world.connections(instance.process);
@@ -50,9 +58,10 @@ function end({ kind }: Fault, world: World): void {
 }
 
 /** What `millrace parked replay` does. It may fail under a fault, and must lose nothing if it does. */
-export async function replay(world: World, release: Release): Promise<boolean> {
+export async function replay(world: World, release: Release, killedAfterMs?: number): Promise<boolean> {
   const process = world.spawn('replay');
-  const { pipelines } = configOf(release, process.name);
+  if (killedAfterMs) world.run.timeline.after(killedAfterMs, () => world.kill(process));
+  const { pipelines } = world.configOf(release, process.name);
   const clients = new SourceClients(await loadKinds(Object.values(pipelines)), process.clock);
   world.run.note(process.name, 'starts');
   try {

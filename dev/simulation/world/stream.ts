@@ -38,12 +38,14 @@ export class Stream {
   readonly type = 'stream';
   readonly name: string;
   readonly arguments: Arguments;
+  readonly createdAt: number;
   readonly chunks: Chunk[] = [];
   readonly #run: Run;
   /** A policy's values take the place of the stream's own arguments. */
   readonly #policy: Arguments;
   readonly #segments: Segment[] = [{ chunks: 0, bytes: 0 }];
-  #consumers: Consumer[] = [];
+  /** With where the stream ended when each came, and how much it has read of what lay before that. */
+  readonly #consumers = new Map<Consumer, { end: number; read: number }>();
   #end = 0;
   #statistics = { round: 0, messages: 0 };
 
@@ -51,11 +53,16 @@ export class Stream {
     this.#run = run;
     this.name = name;
     this.arguments = args;
+    this.createdAt = run.now;
     this.#policy = policy;
   }
 
   get bytes(): number {
     return this.#segments.reduce((sum, { bytes }) => sum + bytes, 0);
+  }
+
+  get readers(): Process[] {
+    return [...new Set([...this.#consumers.keys()].map(({ process }) => process))];
   }
 
   /** What a passive declare answers. It counts offsets and not messages, and never a consumer. */
@@ -90,7 +97,7 @@ export class Stream {
   /** `from` is the consumer's `x-stream-offset`. */
   subscribe(consumer: Consumer, from: unknown): void {
     consumer.cursor = this.offsetFor(from);
-    this.#consumers.push(consumer);
+    this.#consumers.set(consumer, { end: this.#end, read: 0 });
   }
 
   /** An offset that has been deleted gives the oldest there is, and one beyond the end is waited for. */
@@ -104,7 +111,11 @@ export class Stream {
   }
 
   cancel(consumer: Consumer): void {
-    this.#consumers = this.#consumers.filter((other) => other !== consumer);
+    this.#consumers.delete(consumer);
+  }
+
+  suspect(consumer: Consumer): void {
+    this.cancel(consumer);
   }
 
   /** An ack or a nack only gives credit. */
@@ -113,11 +124,12 @@ export class Stream {
   requeue(): void {}
 
   delete(): void {
-    for (const consumer of this.#consumers.splice(0)) consumer.cancelled();
+    for (const consumer of this.#consumers.keys()) consumer.cancelled();
+    this.#consumers.clear();
   }
 
   dispatch(): void {
-    for (const consumer of this.#consumers) this.#read(consumer);
+    for (const [consumer, backlog] of this.#consumers) this.#read(consumer, backlog);
   }
 
   get #first(): number {
@@ -149,7 +161,7 @@ export class Stream {
     }
   }
 
-  #read(consumer: Consumer): void {
+  #read(consumer: Consumer, backlog: { end: number; read: number }): void {
     const unread = this.chunks.findLastIndex((chunk) => endOf(chunk) <= consumer.cursor) + 1;
     for (let next = unread; next < this.chunks.length; next++) {
       const { offset, messages } = this.chunks[next] as Chunk;
@@ -158,6 +170,7 @@ export class Stream {
         if (!hasCredit(consumer)) return;
         if (index < consumer.cursor) continue;
         consumer.cursor = index + 1;
+        if (index < backlog.end) this.#run.emit('caughtUp', this.name, consumer.process, ++backlog.read);
         consumer.deliver({ envelope, index, returns: 0 }, { 'x-stream-offset': index });
       }
     }

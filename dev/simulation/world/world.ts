@@ -1,6 +1,7 @@
 // Everything around the workers: the broker and Google as they are provisioned, and who is connected to them.
 import { tablesOf } from '../../../local/google/resources.ts';
 import { type Log, parseConfig } from '../product.ts';
+import { times } from '../random.ts';
 import type { Process, Run } from '../run.ts';
 import { configData } from '../scenario/config.ts';
 import { lastRelease } from '../scenario/expected.ts';
@@ -8,19 +9,19 @@ import type { Release } from '../scenario/types.ts';
 import { ProcessClock } from '../timeline.ts';
 import type { AmqpConnection } from './amqp-connection.ts';
 import { Broker } from './broker.ts';
+import { FIRST_PORT } from './cluster.ts';
 import { Faults } from './faults.ts';
 import { Google } from './google.ts';
+import { leaveJournals } from './past.ts';
 
 /** `.invalid` resolves nowhere. */
 export const environmentOf = (name: string) => ({
-  RABBITMQ_URL: `amqp://user:password@${name}.invalid`,
+  ...Object.fromEntries(
+    times(3, (node) => [`RABBITMQ_URL_${node}`, `amqp://user:password@${name}.invalid:${FIRST_PORT + node}`]),
+  ),
   PUBSUB_EMULATOR_HOST: `${name}.invalid:1`,
   BIGQUERY_STORAGE_EMULATOR_HOST: `${name}.invalid:1`,
 });
-
-/** JSON is YAML too, and far quicker to write. */
-export const configOf = (release: Release, name: string) =>
-  parseConfig(JSON.stringify(configData(release)), 'millrace.yaml', environmentOf(name), `/${name}`);
 
 export class World {
   readonly run: Run;
@@ -32,9 +33,9 @@ export class World {
 
   constructor(run: Run) {
     const release = lastRelease(run.scenario);
-    const { project, pipelines } = configOf(release, 'terraform');
-    const tables = tablesOf({ project, pipelines: Object.values(pipelines) });
     this.run = run;
+    const { project, pipelines } = this.configOf(release, 'terraform');
+    const tables = tablesOf({ project, pipelines: Object.values(pipelines) });
     this.faults = new Faults(run);
     this.broker = new Broker(run, this.faults);
     this.google = new Google(
@@ -50,6 +51,14 @@ export class World {
       };
       for (const queue of queues) this.broker.declare(queue, args);
     }
+    const { journalEntries } = run.scenario.broker;
+    if (journalEntries) leaveJournals(this.broker, run.scenario.release, journalEntries);
+  }
+
+  /** JSON is YAML too, and far quicker to write. */
+  configOf(release: Release, name: string) {
+    const text = JSON.stringify(configData(release, this.run.scenario.nodes));
+    return parseConfig(text, 'millrace.yaml', environmentOf(name), `/${name}`);
   }
 
   spawn(role: string, release?: Release): Process {
