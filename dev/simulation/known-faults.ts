@@ -2,8 +2,6 @@
 // Set it to false with the fix, and then remove it.
 
 export const KNOWN_FAULTS = {
-  /** A replay into an `exactly_once` table can double rows after a takeover, a lost reply or a config change. */
-  replayDoublesRows: true,
   /** A node that is down, or that has no replica, keeps its partitions. */
   nodeKeepsPartitions: true,
   /** Each pipeline shares out its partitions by itself. */
@@ -12,6 +10,4 @@ export const KNOWN_FAULTS = {
   policyHarmsJournals: true,
   /** A quiet journal's last entries are never acked. */
   quietJournalTimesOut: true,
-  /** A write stream that fails for good is never left, and finding a bad row creates many. */
-  wrongWriteStreams: true,
 };

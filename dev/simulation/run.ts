@@ -62,8 +62,6 @@ export interface Failure {
   atMs: number;
 }
 
-const UUID = /[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}/g;
-
 export class Run extends EventEmitter<Observations> {
   readonly scenario: Scenario;
   readonly random: Random;
@@ -86,7 +84,7 @@ export class Run extends EventEmitter<Observations> {
 
   /** Adds a line to the history. */
   note(who: string, what: string): void {
-    const line = `${(this.now / 1000).toFixed(4).padStart(9)}  ${who.padEnd(9)} ${what.replace(UUID, '…')}`;
+    const line = `${(this.now / 1000).toFixed(4).padStart(9)}  ${who.padEnd(9)} ${what}`;
     this.#history.update(line);
     if (!this.failure) this.#print?.(line);
   }

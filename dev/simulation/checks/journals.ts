@@ -3,13 +3,15 @@ import type { Process, Run } from '../run.ts';
 
 interface Entry {
   number: number;
+  movedTo?: string;
   position?: { next: number; plan?: { writeStream: string; to: number; mark: { next: number } } };
 }
 
 interface Journal {
   partition: string;
   target: string;
-  latest: Entry;
+  /** The one in which it goes on. */
+  stream: string;
   by: Process;
   next: number;
 }
@@ -20,22 +22,28 @@ export type Passed = (partition: string, target: string, from: number, to: numbe
 export class Journals {
   readonly #run: Run;
   readonly #journals = new Map<string, Journal>();
+  /** By stream: the last entry that counts. */
+  readonly #latest = new Map<string, Entry>();
   readonly #rows = new Map<string, number>();
   readonly #listeners: Passed[] = [];
 
   constructor(run: Run) {
     this.#run = run;
     run.on('enqueued', (queue, { content }, by) => {
-      const [, partition, target] = /^([^.]+)\..*\.(\w+)-[\da-f]+\.journal$/.exec(queue) ?? [];
+      const [, partition, target] = /^([^.]+)\..*\.(\w+)-[\da-f]+\.(\w+\.)?journal$/.exec(queue) ?? [];
       if (!partition || !target || !by) return;
       const entry: Entry = JSON.parse(content.toString());
-      const known = this.#journals.get(`${partition} ${target}`);
       // Only the first entry with each number counts.
-      if (entry.number <= (known?.latest.number ?? 0)) return;
-      const { next, plan } = entry.position ?? {};
-      run.note(by.name, `records ${next}${plan ? `, planning ${plan.mark.next},` : ''} for ${target} in ${partition}`);
-      const journal = { partition, target, latest: entry, by, next: known?.next ?? 0 };
+      if (entry.number <= (this.#latest.get(queue)?.number ?? 0)) return;
+      this.#latest.set(queue, entry);
+      const known = this.#journals.get(`${partition} ${target}`);
+      const journal = { partition, target, stream: queue, next: 0, ...known, by };
       this.#journals.set(`${partition} ${target}`, journal);
+      if (queue !== journal.stream) return;
+      journal.stream = entry.movedTo ?? queue;
+      const { next, plan } = entry.position ?? {};
+      const what = entry.movedTo ? 'a move' : `${next}${plan ? `, planning ${plan.mark.next},` : ''}`;
+      run.note(by.name, `records ${what} for ${target} in ${partition}`);
       this.#review(journal);
     });
     run.on('stored', (_target, _arrivals, _by, writeStream) => {
@@ -54,8 +62,8 @@ export class Journals {
   }
 
   #review(journal: Journal): void {
-    const { partition, target, latest, by, next: from } = journal;
-    const { next = 0, plan } = latest.position ?? {};
+    const { partition, target, stream, by, next: from } = journal;
+    const { next = from, plan } = this.#latest.get(stream)?.position ?? {};
     // A planned append that has landed moves the position, with no further entry.
     journal.next = plan && this.#rows.get(plan.writeStream) === plan.to ? plan.mark.next : next;
     if (journal.next < from)

@@ -80,12 +80,19 @@ export class Ledger {
 
   /** Whether a copy exists whose headers, as lib/amqp/stored-format.ts defines them, say that this sink lacks it. */
   isKeptFor({ copies }: Account, target: string): boolean {
-    const names = releasesOf(this.#run.scenario)
+    const everCalled = releasesOf(this.#run.scenario)
       .flatMap(({ pipelines }) => pipelines.flatMap(({ sinks }) => sinks))
       .flatMap((sink) => (sink.target === target ? sink.name : []));
-    const isIn = (list: unknown) => Array.isArray(list) && names.some((name) => list.includes(name));
     return [...copies.keys()].some(({ properties: { headers = {} } }) => {
-      const { 'x-millrace-sinks': lacking, 'x-millrace-stored-in': having } = headers;
+      const {
+        'x-millrace-sinks': lacking,
+        'x-millrace-stored-in': having,
+        'x-millrace-destinations': called,
+      } = headers;
+      const names = called
+        ? Object.entries(called).flatMap(([name, destination]) => (destination.endsWith(`.${target}`) ? name : []))
+        : everCalled;
+      const isIn = (list: unknown) => Array.isArray(list) && names.some((name) => list.includes(name));
       return having ? !isIn(having) : !Array.isArray(lacking) || lacking.length === 0 || isIn(lacking);
     });
   }

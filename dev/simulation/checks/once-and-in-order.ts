@@ -1,46 +1,23 @@
 // What docs/streams.md promises of `exactly_once` and `ordering_key`, and docs/shaping.md of `upsert`.
 import { ChangeLog } from '../../../local/google/bigquery/changes.ts';
 import type { Row } from '../../../local/google/bigquery/types.ts';
-import { KNOWN_FAULTS } from '../known-faults.ts';
 import { isUnwanted } from '../scenario/expected.ts';
 import { numberOf } from '../scenario/transform.ts';
-import type { Scenario } from '../scenario/types.ts';
 import type { Evidence } from './evidence.ts';
 import type { Account } from './ledger.ts';
 
-/** Faults that neither move a partition to another owner nor leave a write in doubt. */
-const HARMLESS_TO_REPLAYS = ['outage', 'forbidden', 'refuse-all', 'slow-parking', 'full-parking'];
-
-const replayMayDouble = ({ workers, deploys, faults, replays }: Scenario) =>
-  KNOWN_FAULTS.replayDoublesRows &&
-  (workers > 1 ||
-    replays.length > 1 ||
-    deploys.length > 0 ||
-    faults.some(({ kind }) => !HARMLESS_TO_REPLAYS.includes(kind)));
-
 export function checkExactlyOnce({ run, ledger, journals }: Evidence): void {
-  /** Outputs that came by the default stream, which only a replay uses. */
-  const replayed = new Set<string>();
-  const fromStream = new Set<string>();
-
-  run.on('stored', (target, arrivals, _by, writeStream) => {
+  run.on('stored', (target, arrivals) => {
     if (!ledger.sink(target)?.exactlyOnce) return;
     for (const { serial, columns } of arrivals) {
       const account = ledger.ofOutput(serial);
       if (!account) continue;
       const { plan, offset = 0 } = account;
       const fail = (fault: string) => run.fail('exactly once', `In ${target}, message ${plan.number} ${fault}.`);
-      const output = `${target} ${serial}`;
-      const isReplay = !writeStream && account.everParked;
-      const mayRepeat = isReplay
-        ? replayMayDouble(run.scenario)
-        : replayed.has(output) && replayMayDouble(run.scenario);
-      if (ledger.timesStored(target, serial) > 1 && (!mayRepeat || (!isReplay && fromStream.has(output))))
-        fail('has a row twice');
-      (isReplay ? replayed : fromStream).add(output);
+      if (ledger.timesStored(target, serial) > 1) fail('has a row twice');
       if (!ledger.isIn(account, target)) fail('has only some of its rows');
       if (columns?.queue !== plan.queue || Number(columns.stream_offset) !== offset) fail('has the wrong offset');
-      if (!isReplay && journals.next(plan.queue, target) <= offset)
+      if (journals.next(plan.queue, target) <= offset)
         fail('has a row that the journal does not account for, so a new owner would write it again');
     }
   });

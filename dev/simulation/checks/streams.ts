@@ -54,7 +54,7 @@ export function checkTakeovers({ run }: Evidence): void {
 /** A lone worker that meets no fault needs one write stream for each partition and table, whatever rows are refused. */
 export function checkWriteStreams({ run, fleet }: Evidence): void {
   const { workers, faults, release } = run.scenario;
-  if (KNOWN_FAULTS.wrongWriteStreams || workers > 1 || faults.length > 0) return;
+  if (workers > 1 || faults.length > 0) return;
   const created = new Map<string, number>();
   run.on('created', (target, by) => {
     if (fleet.release !== release) return;

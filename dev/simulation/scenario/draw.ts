@@ -26,7 +26,7 @@ const COMMON_THEMES = [
   drawReplays,
   unless(KNOWN_FAULTS.nodeKeepsPartitions, drawCluster(['node-killed', 'node-killed', 'node-vanishes'])),
   unless(KNOWN_FAULTS.policyHarmsJournals, drawOverreach),
-  unless(KNOWN_FAULTS.wrongWriteStreams, drawWriteStreams),
+  drawWriteStreams,
 ];
 const RARE_THEMES = [
   drawMixture,

@@ -1,5 +1,4 @@
 // Draws the features: the first release, and the change that a deploy makes to it.
-import { KNOWN_FAULTS } from '../known-faults.ts';
 import { type Random, times } from '../random.ts';
 import type { PipelinePlan, Release, SinkPlan } from './types.ts';
 
@@ -52,7 +51,7 @@ export function drawChange(random: Random, before: Release): Release {
     const sinks = pipeline.sinks.map((sink) => (random.chance(0.2) ? { ...sink, name: `${sink.name}r` } : sink));
     // Each of two sinks may also take the name that the other had.
     const [one, other] = sinks;
-    if (one && other && !KNOWN_FAULTS.replayDoublesRows && pipeline.source === 'stream' && random.chance(0.1))
+    if (one && other && pipeline.source === 'stream' && random.chance(0.1))
       sinks.splice(0, 2, { ...one, name: other.name }, { ...other, name: one.name });
     const added = drawSink(random, `${pipeline.name}_s${sinks.length}`, { isStream: pipeline.source === 'stream' });
     // A delete is sent to the tables with upsert, so another of those would change what the transform returns.

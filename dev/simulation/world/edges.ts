@@ -1,11 +1,14 @@
 // Puts the simulated world in place of what a worker reaches outside its own code: amqplib's `connect`, the gRPC channel,
 // the processes that run transforms, and chance. No socket is opened. Each address names the process that uses it.
+import crypto from 'node:crypto';
 import { once } from 'node:events';
+import { syncBuiltinESMExports } from 'node:module';
 import { basename, dirname } from 'node:path';
 import { PassThrough } from 'node:stream';
 import type { Metadata } from '@grpc/grpc-js';
 import amqp from 'amqplib';
 import { Channel, call, loadFormat, packInputs, streamSocket, Transforms, unpackInputs } from '../product.ts';
+import { times } from '../random.ts';
 import { pipelineIn } from '../scenario/expected.ts';
 import { transformOf } from '../scenario/transform.ts';
 import { AmqpConnection } from './amqp-connection.ts';
@@ -75,6 +78,9 @@ export function substitute(world: World): () => void {
     };
   };
 
+  const randomBytes = (size: number) => Buffer.from(times(size, () => chance.between(0, 255)));
+  const randomUUID = () => [4, 2, 2, 2, 6].map((size) => randomBytes(size).toString('hex')).join('-');
+
   const undo = [
     replace(amqp, { connect }),
     // The simulated broker has no stream plugin.
@@ -82,9 +88,12 @@ export function substitute(world: World): () => void {
     replace(Channel.prototype, channel),
     replace(Transforms.prototype, { load }),
     replace(Math, { random: () => chance.next() }),
+    replace(crypto, { randomBytes, randomUUID }),
     replace(process, { availableMemory: () => 2 ** 30 }),
   ];
+  syncBuiltinESMExports();
   return () => {
     for (const each of undo) each();
+    syncBuiltinESMExports();
   };
 }
