@@ -10,4 +10,6 @@ export const KNOWN_FAULTS = {
   policyHarmsJournals: true,
   /** A quiet journal's last entries are never acked. */
   quietJournalTimesOut: true,
+  /** Compressed sub-entry batches are skipped. */
+  batchesAreSkipped: true,
 };

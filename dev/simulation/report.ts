@@ -20,10 +20,11 @@ function describeRelease(release: Release, nodes: number | undefined): string {
   return indent(facts.join('') + stringify(configData(release, nodes), { aliasDuplicateObjects: false }));
 }
 
-function odditiesOf({ does, keyLost, poison, padding }: MessagePlan): string[] {
+function odditiesOf({ does, keyLost, poison, padding, batch }: MessagePlan): string[] {
   return [
     does !== 'pass' && does,
     keyLost && 'key lost',
+    batch && `in a ${batch} batch`,
     poison && `refused by ${poison.target}${poison.named ? ', which names the row' : ''}`,
     padding > 1000 && `${padding} bytes`,
   ].filter((each) => typeof each === 'string');

@@ -19,7 +19,12 @@ export interface Envelope {
   readonly content: Buffer;
   readonly exchange: string;
   readonly routingKey: string;
-  readonly properties: { headers?: Record<string, unknown> | undefined; messageId?: string | undefined };
+  readonly properties: {
+    headers?: Record<string, unknown> | undefined;
+    messageId?: string | undefined;
+    contentType?: string | undefined;
+    contentEncoding?: string | undefined;
+  };
 }
 
 /** A row or a published message, as Google read it. */

@@ -1,7 +1,7 @@
 // One run: real workers in a simulated world, from a seed. It plays the scenario, waits until all is at rest, repairs
 // and replays if the scenario says so, and stops the workers.
 import { startChecks } from './checks/index.ts';
-import { checkFootprint, unevenness } from './checks/streams.ts';
+import { unevenness } from './checks/streams.ts';
 import { Random } from './random.ts';
 import { type Failure, Run } from './run.ts';
 import { drawScenario } from './scenario/draw.ts';
@@ -104,7 +104,6 @@ export async function simulate(seed: number, print?: (line: string) => void): Pr
     await playToRest();
     if (run.scenario.repairs && !run.failure) await repair();
     await playToEvenSpread();
-    checkFootprint(evidence);
     for (const instance of fleet.alive) run.timeline.after(0, () => fleet.terminate(instance));
     await playUntil(() => fleet.alive.length === 0);
     return { scenario: run.scenario, failure: run.failure, digest: run.digest(), steps, simulatedMs: run.now };

@@ -12,7 +12,7 @@ import { checkNothingLost } from './nothing-lost.ts';
 import { checkExactlyOnce, checkOrder, checkUpserts } from './once-and-in-order.ts';
 import { checkParking } from './parking.ts';
 import { Progress } from './progress.ts';
-import { checkFailover, checkTakeovers, checkWriteStreams } from './streams.ts';
+import { checkFailover, checkFootprint, checkTakeovers, checkWriteStreams } from './streams.ts';
 
 const LISTENERS = [
   checkContents,
@@ -21,6 +21,7 @@ const LISTENERS = [
   checkOrder,
   checkUpserts,
   checkParking,
+  checkFootprint,
   checkTakeovers,
   checkWriteStreams,
 ];

@@ -1,15 +1,19 @@
 // What docs/streams.md promises of a fleet on a cluster, over weeks: takeovers, the spread, and what it keeps and spends.
 import { KNOWN_FAULTS } from '../known-faults.ts';
-import { lastRelease, pipelineIn } from '../scenario/expected.ts';
+import { pipelineIn } from '../scenario/expected.ts';
 import { isPlain } from '../scenario/messages.ts';
+import { Stream } from '../world/stream.ts';
 import type { Evidence } from './evidence.ts';
 import type { Account } from './ledger.ts';
 
 const RESUME_MS = 30_000;
 /** Of the entries that were there before it. */
 const MOST_READ = 10_000;
-/** In each stream that Millrace has created. */
-const MOST_BYTES = 5_000_000;
+/** A stream that Millrace has created may pass this, but must soon be deleted or left. */
+const MOST_BYTES = 10_000_000;
+const LEAVE_MS = 60_000;
+/** A stream that has been left may still be told where its successor is. */
+const LATE_ENTRIES = 5;
 
 /** Call it every second. It judges only runs in which nothing but a node can be blamed for a wait. */
 export function checkFailover({ run }: Evidence, [oldest]: readonly Account[]): void {
@@ -32,12 +36,16 @@ export function unevenness({ fleet, broker }: Evidence): string | undefined {
   return `The workers read ${shares.join(', ')} partitions.`;
 }
 
-/** Call it at rest. */
 export function checkFootprint({ run, broker }: Evidence): void {
-  const sources = lastRelease(run.scenario).pipelines.flatMap(({ queues }) => queues);
-  for (const { name, bytes } of broker.streams)
-    if (!sources.includes(name) && bytes > MOST_BYTES)
-      run.fail('what Millrace keeps in the broker is bounded', `${name} has ${bytes} bytes.`);
+  const bloated = new Map<object, { since: number; late: number }>();
+  run.on('enqueued', (name, _envelope, by) => {
+    const stream = by && broker.queue(name);
+    if (!(stream instanceof Stream) || stream.bytes <= MOST_BYTES) return;
+    const spell = bloated.get(stream) ?? { since: run.now, late: 0 };
+    bloated.set(stream, spell);
+    if (run.now - spell.since > LEAVE_MS && ++spell.late > LATE_ENTRIES)
+      run.fail('what Millrace keeps in the broker is bounded', `${name} has ${stream.bytes} bytes, and still grows.`);
+  });
 }
 
 export function checkTakeovers({ run }: Evidence): void {

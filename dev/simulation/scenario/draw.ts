@@ -3,6 +3,7 @@ import { KNOWN_FAULTS } from '../known-faults.ts';
 import type { Random } from '../random.ts';
 import { type Draft, drawMixture } from './mixture.ts';
 import {
+  drawBatches,
   drawCluster,
   drawLongJournal,
   drawOverreach,
@@ -27,9 +28,9 @@ const COMMON_THEMES = [
   unless(KNOWN_FAULTS.nodeKeepsPartitions, drawCluster(['node-killed', 'node-killed', 'node-vanishes'])),
   unless(KNOWN_FAULTS.policyHarmsJournals, drawOverreach),
   drawWriteStreams,
+  unless(KNOWN_FAULTS.batchesAreSkipped, drawBatches),
 ];
 const RARE_THEMES = [
-  drawMixture,
   unless(KNOWN_FAULTS.nodeKeepsPartitions, drawCluster(['node-joins'])),
   drawSpread,
   unless(KNOWN_FAULTS.policyHarmsJournals, drawLongJournal),
@@ -41,7 +42,7 @@ const RARE_THEMES = [
 ];
 
 export function drawScenario(seed: number, random: Random): Scenario {
-  const draw = COMMON_THEMES[(seed % 20) - 1] ?? RARE_THEMES[(seed % 40) - 10] ?? drawMixture;
+  const draw = COMMON_THEMES[(seed % 20) - 1] ?? RARE_THEMES[(seed % 40) - 11] ?? drawMixture;
   const { bursts: _, messages, ...draft } = draw(random);
   const inOrder = messages.sort((a, b) => a.at - b.at);
   return { ...draft, seed, messages: inOrder.map((message, index) => ({ ...message, number: index + 1 })) };

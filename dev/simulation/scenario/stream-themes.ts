@@ -5,7 +5,7 @@ import { type Draft, drawAmbush, drawNodeFault, drawPolicy, HUGE_POLICY, mixture
 import { drawChange, drawPipeline } from './pipelines.ts';
 import type { Fault, PipelinePlan, Release } from './types.ts';
 
-/** Two and a half hours of a busy exactly-once table. */
+/** About an hour of a busy exactly-once table. */
 const LONG_JOURNAL_ENTRIES = 60_000;
 
 const anyStream = (random: Random) => mixtureWith(random, (_sink, { source }) => source === 'stream');
@@ -63,12 +63,34 @@ export function drawOverreach(random: Random): Draft {
   return { ...draft, broker: { policy: drawPolicy(random) } };
 }
 
-/** Such a policy has let journals grow for hours. */
+/** Such a policy has let journals grow for hours, and lets whatever else Millrace keeps grow too. */
 export function drawLongJournal(random: Random): Draft {
-  const { draft } = anyStream(random);
-  // The first moments are when a worker finds the journal long.
-  draft.faults.push(drawAmbush(random, 0, 'recording'));
-  return { ...draft, broker: { policy: HUGE_POLICY, journalEntries: LONG_JOURNAL_ENTRIES } };
+  const late = times(8, (index) => 64_000 + 600 * index);
+  const draft = calm(random.between(1, 2), [drawStream(random, 'p0')], [0, 1000, ...late]);
+  const faults: Fault[] = [
+    // The first moments are when a worker finds the journal long.
+    ...times(random.between(0, 2), () => drawAmbush(random, 0, 'recording')),
+    { kind: 'hours-pass', at: 2000, ms: 0 },
+    { kind: random.pick(['crash', 'sigterm']), at: random.pick([3000, 65_000]), ms: 300, worker: 0 },
+  ];
+  return { ...draft, faults, broker: { policy: HUGE_POLICY, journalEntries: LONG_JOURNAL_ENTRIES } };
+}
+
+/** Other clients use the stream protocol. They send sub-entry batches, most of them compressed, and store their offsets. */
+export function drawBatches(random: Random): Draft {
+  const { draft, pipeline } = anyStream(random);
+  const share = random.pick([0, 0.1, 0.5, 1]);
+  for (const queue of pipeline.queues) {
+    const rest = draft.messages.filter((message) => message.queue === queue).sort((a, b) => a.at - b.at);
+    while (rest.length > 0) {
+      const together = rest.splice(0, random.pick([1, 2, 2, 3, 8]));
+      const sending = { at: together.at(-1)?.at, batch: random.pick(['gzip', 'gzip', 'plain']) };
+      if (random.chance(share)) for (const message of together) Object.assign(message, sending);
+    }
+  }
+  if (random.chance(0.3))
+    draft.faults.push({ kind: 'closed-port', at: random.pick(draft.bursts), ms: random.pick([800, 7000, 50_000]) });
+  return { ...draft, broker: { ...draft.broker, streamPlugin: true } };
 }
 
 /** Nothing arrives for longer than `consumer_timeout`, at the least that RabbitMQ supports. */

@@ -41,6 +41,9 @@ export interface Release {
 /** What a message asks of its pipeline's transform, if there is one. `swell` gives outputs too large for one request. */
 export type Instruction = 'pass' | 'drop' | 'throw' | 'split' | 'route' | 'move' | 'delete' | 'swell';
 
+/** A sub-entry batch, which only a client of the stream protocol sends. */
+export type Batch = 'plain' | 'gzip';
+
 export interface MessagePlan {
   /** From 1, in the order of publishing. */
   number: number;
@@ -55,6 +58,8 @@ export interface MessagePlan {
   does: Instruction;
   /** One sink refuses its last output, and may name the row. */
   poison?: { target: string; named: boolean };
+  /** It shares one with its neighbours in the partition that are published at the same moment. */
+  batch?: Batch;
   padding: number;
   gzip: boolean;
   hasId: boolean;
@@ -76,6 +81,10 @@ export type Fault = { at: number; ms: number } & (
   | { kind: (typeof BROKER_FAULTS)[number] }
   // The table's committed write streams refuse all appends from then on. They can still be finalized.
   | { kind: 'dead-streams'; target: string }
+  // The stream plugin refuses connections, and ends those that it has.
+  | { kind: 'closed-port' }
+  // The streams that Millrace has created, other than journals, gain what some hours would add.
+  | { kind: 'hours-pass' }
   // These are for good. `ms` is how long the other nodes take to miss one, and to elect leaders in its place.
   | { kind: 'node-killed' | 'node-vanishes'; node: number }
   | { kind: 'node-joins'; node: number }
@@ -90,6 +99,8 @@ export interface BrokerPlan {
   /** Some journals have so many when the run begins. */
   journalEntries?: number;
   consumerTimeoutMs?: number;
+  /** Other clients use it, and store their offsets in the streams. */
+  streamPlugin?: boolean;
 }
 
 export interface Scenario {

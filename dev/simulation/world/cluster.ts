@@ -3,8 +3,6 @@ import type { Run } from '../run.ts';
 import type { Fault } from '../scenario/types.ts';
 import type { Stream } from './stream.ts';
 
-/** The first node's port. The others follow it. */
-export const FIRST_PORT = 5672;
 /** To elect a stream's leader, RabbitMQ stops all its replicas and starts them again. */
 const REPLICA_RESTART_MS = 1000;
 

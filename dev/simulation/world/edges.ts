@@ -12,7 +12,6 @@ import { times } from '../random.ts';
 import { pipelineIn } from '../scenario/expected.ts';
 import { transformOf } from '../scenario/transform.ts';
 import { AmqpConnection } from './amqp-connection.ts';
-import { FIRST_PORT } from './cluster.ts';
 import { AppendCall, unaryCall } from './grpc.ts';
 import type { World } from './world.ts';
 
@@ -32,13 +31,14 @@ function replace(object: object, properties: object): () => void {
 /** Returns how to undo it. Only one world can be in place at a time. */
 export function substitute(world: World): () => void {
   const { run, broker, google, faults } = world;
-  const processAt = (host: string) => world.process(host.replace('.invalid', ''));
+  const processAt = (host: string) => world.process(host.replace(/\..*/, ''));
+  const nodeAt = (host: string) => Number(/\.node(\d)\./.exec(host)?.[1]);
   const chance = run.random.fork();
 
   async function connect(address: string, { signal }: { signal: AbortSignal }): Promise<AmqpConnection> {
-    const { hostname, port, searchParams } = new URL(address);
+    const { hostname, searchParams } = new URL(address);
     const process = processAt(hostname);
-    const node = Number(port) - FIRST_PORT;
+    const node = nodeAt(hostname);
     await process.clock.pause(run.random.between(2, 15));
     if (broker.cluster.reach(node) === 'silent' && !signal.aborted) await once(signal, 'abort');
     signal.throwIfAborted();

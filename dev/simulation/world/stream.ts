@@ -1,5 +1,6 @@
 // A stream, as RabbitMQ 4.2 and osiris keep it: chunks in segments, of which retention deletes the oldest.
 import type { Envelope, Process, Run } from '../run.ts';
+import type { Batch } from '../scenario/types.ts';
 import { EPOCH } from '../timeline.ts';
 import { type Arguments, type Consumer, hasCredit } from './queues.ts';
 
@@ -17,6 +18,16 @@ export interface Chunk {
   readonly at: number;
   /** Each takes an offset. A chunk with none is the broker's or another client's bookkeeping, and takes one too. */
   readonly messages: readonly Envelope[];
+  /** Set if they are a sub-entry batch. */
+  readonly batch?: Batch | undefined;
+}
+
+/** It reads over the stream protocol, a chunk for each credit. */
+export interface Subscriber {
+  readonly process: Process;
+  credit: number;
+  wants(chunk: Chunk): boolean;
+  deliver(chunk: Chunk): void;
 }
 
 interface Segment {
@@ -39,13 +50,15 @@ export class Stream {
   readonly name: string;
   readonly arguments: Arguments;
   readonly createdAt: number;
-  readonly chunks: Chunk[] = [];
+  readonly #chunks: Chunk[] = [];
   readonly #run: Run;
   /** A policy's values take the place of the stream's own arguments. */
   readonly #policy: Arguments;
   readonly #segments: Segment[] = [{ chunks: 0, bytes: 0 }];
   /** With where the stream ended when each came, and how much it has read of what lay before that. */
   readonly #consumers = new Map<Consumer, { end: number; read: number }>();
+  /** With the offset at which each goes on. */
+  readonly #subscribers = new Map<Subscriber, number>();
   #end = 0;
   #statistics = { round: 0, messages: 0 };
 
@@ -62,7 +75,7 @@ export class Stream {
   }
 
   get readers(): Process[] {
-    return [...new Set([...this.#consumers.keys()].map(({ process }) => process))];
+    return [...new Set([...this.#consumers.keys(), ...this.#subscribers.keys()].map(({ process }) => process))];
   }
 
   /** What a passive declare answers. It counts offsets and not messages, and never a consumer. */
@@ -73,41 +86,67 @@ export class Stream {
   }
 
   publish(envelope: Envelope, by?: Process): void {
-    // Other clients' stored offsets take numbers too.
-    if (!by && this.#end > 0 && this.#run.random.chance(0.05)) this.append([]);
-    this.#run.emit('enqueued', this.name, envelope, by, this.append([envelope]));
+    this.publishChunk([envelope], undefined, by);
+  }
+
+  publishChunk(messages: readonly Envelope[], batch: Batch | undefined, by?: Process): void {
+    const { random, scenario } = this.#run;
+    // As where a segment begins.
+    if (!by && this.#end > 0 && random.chance(0.05)) this.append([]);
+    const offset = this.append(messages, this.#run.now, batch);
+    for (const [place, envelope] of messages.entries())
+      this.#run.emit('enqueued', this.name, envelope, by, offset + place);
+    // Other clients store their offsets, in any number and also after the last message.
+    while (!by && scenario.broker.streamPlugin && random.chance(0.2)) this.append([]);
     this.dispatch();
   }
 
+  /** As if it had been written to for hours, and its consumers had kept up. */
+  grow(chunks: number): void {
+    const oldest = this.#chunks.find(({ messages }) => messages.length > 0);
+    const current = [...this.#consumers.keys()].filter(({ cursor }) => cursor >= this.#end);
+    for (let left = chunks; oldest && left > 0; left--) this.append(oldest.messages);
+    for (const consumer of current) consumer.cursor = this.#end;
+  }
+
   /** Writes a chunk, and returns its first offset. */
-  append(messages: readonly Envelope[], at = this.#run.now): number {
+  append(messages: readonly Envelope[], at = this.#run.now, batch?: Batch): number {
     // The statistics are of the time before this chunk.
     this.counts();
     const { chunks, bytes } = this.#segments.at(-1) as Segment;
     const mostBytes = Number(this.#setting('stream-max-segment-size-bytes') ?? DEFAULT_SEGMENT_BYTES);
-    if (bytes < mostBytes && chunks < SEGMENT_CHUNKS) return this.#write(messages, at);
+    if (bytes < mostBytes && chunks < SEGMENT_CHUNKS) return this.#write(messages, at, batch);
     this.#segments.push({ chunks: 0, bytes: 0 });
     // A segment begins with a snapshot of the publishers' sequence numbers.
     this.#write([], at);
-    const offset = this.#write(messages, at);
+    const offset = this.#write(messages, at, batch);
     this.#retain(at);
     return offset;
   }
 
   /** `from` is the consumer's `x-stream-offset`. */
   subscribe(consumer: Consumer, from: unknown): void {
-    consumer.cursor = this.offsetFor(from);
+    consumer.cursor = this.#offsetFor(from);
     this.#consumers.set(consumer, { end: this.#end, read: 0 });
   }
 
+  /** It starts with the whole of the chunk that has the offset, or else with the next that is written. */
+  attach(subscriber: Subscriber, from: unknown): void {
+    this.#subscribers.set(subscriber, Math.min(this.#end, this.#offsetFor(from)));
+  }
+
+  detach(subscriber: Subscriber): void {
+    this.#subscribers.delete(subscriber);
+  }
+
   /** An offset that has been deleted gives the oldest there is, and one beyond the end is waited for. */
-  offsetFor(from: unknown): number {
+  #offsetFor(from: unknown): number {
     if (typeof from === 'number' || (isTyped(from) && from['!'] !== 'timestamp'))
       return Math.max(this.#first, isTyped(from) ? from.value : from);
     if (from === 'first') return this.#first;
-    if (from === 'last') return this.chunks.findLast(({ messages }) => messages.length > 0)?.offset ?? this.#end;
+    if (from === 'last') return this.#chunks.findLast(({ messages }) => messages.length > 0)?.offset ?? this.#end;
     const since = isTyped(from) ? from.value * 1000 - EPOCH : this.#run.now - (ageMs(from) ?? Number.NaN);
-    return this.chunks.find(({ at }) => at >= since)?.offset ?? this.#end;
+    return this.#chunks.find(({ at }) => at >= since)?.offset ?? this.#end;
   }
 
   cancel(consumer: Consumer): void {
@@ -130,20 +169,29 @@ export class Stream {
 
   dispatch(): void {
     for (const [consumer, backlog] of this.#consumers) this.#read(consumer, backlog);
+    for (const [subscriber, cursor] of this.#subscribers) {
+      for (const chunk of this.#chunksFrom(cursor)) {
+        if (subscriber.credit === 0) break;
+        this.#subscribers.set(subscriber, endOf(chunk));
+        if (!subscriber.wants(chunk)) continue;
+        subscriber.credit--;
+        subscriber.deliver(chunk);
+      }
+    }
   }
 
   get #first(): number {
-    return this.chunks[0]?.offset ?? 0;
+    return this.#chunks[0]?.offset ?? 0;
   }
 
   #setting(name: string): unknown {
     return this.#policy[name] ?? this.arguments[`x-${name}`];
   }
 
-  #write(messages: readonly Envelope[], at: number): number {
-    const chunk = { offset: this.#end, at, messages };
+  #write(messages: readonly Envelope[], at: number, batch?: Batch): number {
+    const chunk = { offset: this.#end, at, messages, batch };
     const segment = this.#segments.at(-1) as Segment;
-    this.chunks.push(chunk);
+    this.#chunks.push(chunk);
     this.#end = endOf(chunk);
     segment.chunks++;
     segment.bytes += messages.reduce((sum, { content }) => sum + content.length, OVERHEAD_BYTES);
@@ -155,16 +203,21 @@ export class Stream {
     const mostBytes = Number(this.#setting('max-length-bytes') ?? Number.POSITIVE_INFINITY);
     const since = now - (ageMs(this.#setting('max-age')) ?? Number.POSITIVE_INFINITY);
     for (let [oldest, next] = this.#segments; oldest && next; [oldest, next] = this.#segments) {
-      if (this.bytes <= mostBytes && (this.chunks[oldest.chunks - 1] as Chunk).at >= since) return;
-      this.chunks.splice(0, oldest.chunks);
+      if (this.bytes <= mostBytes && (this.#chunks[oldest.chunks - 1] as Chunk).at >= since) return;
+      this.#chunks.splice(0, oldest.chunks);
       this.#segments.shift();
     }
   }
 
+  *#chunksFrom(offset: number): Generator<Chunk> {
+    const unread = this.#chunks.findLastIndex((chunk) => endOf(chunk) <= offset) + 1;
+    for (let next = unread; next < this.#chunks.length; next++) yield this.#chunks[next] as Chunk;
+  }
+
   #read(consumer: Consumer, backlog: { end: number; read: number }): void {
-    const unread = this.chunks.findLastIndex((chunk) => endOf(chunk) <= consumer.cursor) + 1;
-    for (let next = unread; next < this.chunks.length; next++) {
-      const { offset, messages } = this.chunks[next] as Chunk;
+    for (const { offset, messages, batch } of this.#chunksFrom(consumer.cursor)) {
+      // Over AMQP, the broker passes a compressed batch without a word.
+      if (batch === 'gzip') continue;
       for (const [place, envelope] of messages.entries()) {
         const index = offset + place;
         if (!hasCredit(consumer)) return;

@@ -7,17 +7,17 @@ import { configData } from '../scenario/config.ts';
 import { lastRelease } from '../scenario/expected.ts';
 import type { Release } from '../scenario/types.ts';
 import { ProcessClock } from '../timeline.ts';
-import type { AmqpConnection } from './amqp-connection.ts';
+import { AmqpConnection } from './amqp-connection.ts';
 import { Broker } from './broker.ts';
-import { FIRST_PORT } from './cluster.ts';
 import { Faults } from './faults.ts';
 import { Google } from './google.ts';
 import { leaveJournals } from './past.ts';
+import type { StreamSocket } from './stream-plugin.ts';
 
 /** `.invalid` resolves nowhere. */
 export const environmentOf = (name: string) => ({
   ...Object.fromEntries(
-    times(3, (node) => [`RABBITMQ_URL_${node}`, `amqp://user:password@${name}.invalid:${FIRST_PORT + node}`]),
+    times(3, (node) => [`RABBITMQ_URL_${node}`, `amqp://user:password@${name}.node${node}.invalid`]),
   ),
   PUBSUB_EMULATOR_HOST: `${name}.invalid:1`,
   BIGQUERY_STORAGE_EMULATOR_HOST: `${name}.invalid:1`,
@@ -30,6 +30,7 @@ export class World {
   readonly google: Google;
   readonly #processes = new Map<string, Process>();
   #connections: AmqpConnection[] = [];
+  #streamSockets: StreamSocket[] = [];
 
   constructor(run: Run) {
     const release = lastRelease(run.scenario);
@@ -83,15 +84,21 @@ export class World {
   kill(process: Process): void {
     process.clock.state = 'dead';
     for (const connection of this.connections(process)) connection.hangUp();
+    for (const socket of this.streamSockets(process)) socket.cut('silence');
   }
 
-  connected(connection: AmqpConnection): void {
-    this.#connections = [...this.connections(), connection];
+  connected(connection: AmqpConnection | StreamSocket): void {
+    if (connection instanceof AmqpConnection) this.#connections = [...this.connections(), connection];
+    else this.#streamSockets = [...this.streamSockets(), connection];
   }
 
   /** One process's, or else all. */
   connections(of?: Process): AmqpConnection[] {
     return this.#connections.filter(({ isOpen, process }) => isOpen && (!of || process === of));
+  }
+
+  streamSockets(of?: Process): StreamSocket[] {
+    return this.#streamSockets.filter(({ destroyed, process }) => !destroyed && (!of || process === of));
   }
 
   logOf(process: Process, bound: { pipeline?: string } = {}): Log {
