@@ -1,7 +1,7 @@
 // What docs/streams.md promises of `exactly_once` and `ordering_key`, and docs/shaping.md of `upsert`.
 import { ChangeLog } from '../../../local/google/bigquery/changes.ts';
 import type { Row } from '../../../local/google/bigquery/types.ts';
-import { isUnwanted } from '../scenario/expected.ts';
+import { isUnwanted, outputsOf, releasesOf } from '../scenario/expected.ts';
 import { numberOf } from '../scenario/transform.ts';
 import type { Evidence } from './evidence.ts';
 import type { Account } from './ledger.ts';
@@ -33,6 +33,9 @@ export function checkOrder({ run, ledger }: Evidence): void {
   // A key's later messages go on while one is being parked, and another worker may yet find nothing wrong with that one.
   const mayBeLate = ({ plan, everParked }: Account) =>
     everParked || judgedBad.has(plan.number) || isUnwanted(plan, run.scenario.release);
+  // Nor does a key wait for a message that the transform of the day sends to another sink.
+  const wasRerouted = ({ plan }: Account, target: string) =>
+    plan.does === 'move' && releasesOf(run.scenario).some((release) => outputsOf(plan, release, target).length === 0);
 
   run.on('stored', (target, arrivals) => {
     if (!ledger.sink(target)?.ordered) return;
@@ -41,7 +44,7 @@ export function checkOrder({ run, ledger }: Evidence): void {
       if (!account) continue;
       const { key, number } = account.plan;
       if (orderingKey !== key) run.fail('order', `${target} got message ${number} with the key "${orderingKey}".`);
-      if (ledger.timesStored(target, serial) > 1 || mayBeLate(account)) continue;
+      if (ledger.timesStored(target, serial) > 1 || mayBeLate(account) || wasRerouted(account, target)) continue;
       const before = latest.get(`${target} ${key}`) ?? 0;
       if (serial < before) run.fail('order', `For the key ${key}, ${target} got ${before} before its first ${serial}.`);
       latest.set(`${target} ${key}`, serial);
