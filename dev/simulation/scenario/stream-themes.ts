@@ -1,4 +1,5 @@
 // Scenarios for streams: on a cluster, under a user's policies, and through replays.
+import { KNOWN_FAULTS } from '../known-faults.ts';
 import { type Random, times } from '../random.ts';
 import { plainMessage } from './messages.ts';
 import { type Draft, drawAmbush, drawNodeFault, drawPolicy, HUGE_POLICY, mixtureWith } from './mixture.ts';
@@ -137,10 +138,13 @@ export function drawReplays(random: Random): Draft {
     })),
   );
   const faults: Fault[] = [
-    ...draft.faults.slice(0, 2),
+    ...draft.faults.filter((fault) => !('node' in fault)).slice(0, 2),
     ...draft.bursts.flatMap((at) => (random.chance(0.5) ? drawAmbush(random, at) : [])),
     ...moments.flatMap((at) => times(random.between(0, 2), () => drawAmbush(random, at))),
     ...moments.flatMap((at): Fault[] => (random.chance(0.3) ? [{ kind: 'lost-replies', at, ms: 800, target }] : [])),
   ];
+  const [first] = replays;
+  if (first && draft.nodes === 3 && !KNOWN_FAULTS.nodeKeepsPartitions && random.chance(0.25))
+    faults.push(...drawNodeFault(random, first.at + random.between(0, 300), 'node-killed'));
   return { ...draft, deploys, mendsAt, replays, faults, repairs: true };
 }
