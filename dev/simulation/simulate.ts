@@ -90,6 +90,8 @@ export async function simulate(seed: number, print?: (line: string) => void): Pr
       await playToRest();
     }
     await playUntil(() => !world.isRunning('replay'));
+    // A replay that died with its node still counts as a reader of the parking queue, and keeps all others out.
+    world.broker.forgetDeadNode();
     let replayed: boolean | undefined;
     run.timeline.after(0, async () => (replayed = await replay(world, fleet.release)));
     await playUntil(() => replayed !== undefined);

@@ -70,6 +70,11 @@ export class Broker {
     return queue;
   }
 
+  /** What `rabbitmqctl forget_cluster_node` does to quorum queues. */
+  forgetDeadNode(): void {
+    for (const queue of this.#queues.values()) if (queue instanceof Queue) queue.forgetSuspects();
+  }
+
   /** It is no error if there is none. */
   delete(name: string, by: Process): { messageCount: number } {
     const queue = this.#queues.get(name);

@@ -88,6 +88,10 @@ export class Queue {
     if (!this.#isSingleActive) this.#suspected++;
   }
 
+  forgetSuspects(): void {
+    this.#suspected = 0;
+  }
+
   remove({ envelope }: Entry, by: Process | undefined): void {
     this.#run.emit('removed', this.name, envelope, by);
   }
