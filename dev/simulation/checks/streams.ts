@@ -59,13 +59,13 @@ export function checkTakeovers({ run }: Evidence): void {
   });
 }
 
-/** A lone worker that meets no fault needs one write stream for each partition and table, whatever rows are refused. */
+/** A lone worker that has met no fault needs one write stream for each partition and table, whatever rows are refused. */
 export function checkWriteStreams({ run, fleet }: Evidence): void {
   const { workers, faults, release } = run.scenario;
-  if (workers > 1 || faults.length > 0) return;
+  if (workers > 1) return;
   const created = new Map<string, number>();
   run.on('created', (target, by) => {
-    if (fleet.release !== release) return;
+    if (fleet.release !== release || faults.some(({ at }) => at <= run.now)) return;
     const count = (created.get(target) ?? 0) + 1;
     created.set(target, count);
     if (count > pipelineIn(release, target.replace(/_.*/, '')).queues.length)

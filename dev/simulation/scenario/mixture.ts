@@ -13,6 +13,7 @@ import {
   SINK_FAULTS,
   type SinkPlan,
   STEPS,
+  STREAM_DEATHS,
   WORKER_FAULTS,
 } from './types.ts';
 
@@ -91,7 +92,7 @@ function drawFault(random: Random, at: number, { pipelines }: Release, workers: 
   const where = random.next();
   if (where < 0.45) {
     const { target } = random.pick(pipelines.flatMap(({ sinks }) => sinks));
-    if (random.chance(0.1)) return { kind: 'dead-streams', at, ms: 0, target };
+    if (random.chance(0.1)) return { kind: 'dead-streams', at, ms: 0, target, code: random.pick(STREAM_DEATHS) };
     return { kind: random.pick(SINK_FAULTS), at, ms, target };
   }
   if (where < 0.72) return { kind: random.pick(WORKER_FAULTS), at, ms, worker: random.between(0, workers - 1) };

@@ -51,7 +51,7 @@ export function drawChange(random: Random, before: Release): Release {
     const sinks = pipeline.sinks.map((sink) => (random.chance(0.2) ? { ...sink, name: `${sink.name}r` } : sink));
     // Each of two sinks may also take the name that the other had.
     const [one, other] = sinks;
-    if (one && other && pipeline.source === 'stream' && random.chance(0.1))
+    if (one && other && pipeline.source === 'stream' && random.chance(0.25))
       sinks.splice(0, 2, { ...one, name: other.name }, { ...other, name: one.name });
     const added = drawSink(random, `${pipeline.name}_s${sinks.length}`, { isStream: pipeline.source === 'stream' });
     // A delete is sent to the tables with upsert, so another of those would change what the transform returns.

@@ -4,7 +4,7 @@ import { type Random, times } from '../random.ts';
 import { plainMessage } from './messages.ts';
 import { type Draft, drawAmbush, drawNodeFault, drawPolicy, HUGE_POLICY, mixtureWith } from './mixture.ts';
 import { drawChange, drawPipeline } from './pipelines.ts';
-import type { Fault, PipelinePlan, Release } from './types.ts';
+import { type Fault, type PipelinePlan, type Release, type SinkPlan, STREAM_DEATHS } from './types.ts';
 
 /** About an hour of a busy exactly-once table. */
 const LONG_JOURNAL_ENTRIES = 60_000;
@@ -100,19 +100,32 @@ export function drawQuiet(random: Random): Draft {
   return { ...draft, broker: { consumerTimeoutMs: 60_000 } };
 }
 
-/** An exactly-once table refuses rows without naming them, or its write streams die. */
+/** An exactly-once table refuses rows without naming them, and later its write streams die in each way. */
 export function drawWriteStreams(random: Random): Draft {
   const { draft, pipeline, target } = anyExactlyOnce(random);
   for (const message of draft.messages)
-    if (message.pipeline === pipeline.name && random.chance(0.05)) message.poison = { target, named: false };
-  if (random.chance(0.5)) return { ...draft, workers: 1, faults: [], deploys: [] };
-  for (const at of draft.bursts.slice(1, 3)) draft.faults.push({ kind: 'dead-streams', at, ms: 0, target });
-  return draft;
+    if (message.pipeline === pipeline.name && random.chance(0.06)) message.poison = { target, named: false };
+  const deaths = STREAM_DEATHS.map((code, index): Fault => {
+    return { kind: 'dead-streams', at: draft.bursts.at(-1 - index) ?? 0, ms: 0, target, code };
+  });
+  if (random.chance(0.7)) return { ...draft, workers: 1, faults: deaths, deploys: [] };
+  return { ...draft, faults: [...draft.faults, ...deaths] };
+}
+
+/** One pipeline, with at least two exactly-once tables that want every message. */
+function twoTables(random: Random) {
+  const isFit = ({ exactlyOnce, only }: SinkPlan) => exactlyOnce && !only;
+  const found = mixtureWith(random, (sink, { sinks }) => isFit(sink) && sinks.filter(isFit).length > 1);
+  const { draft, pipeline, target } = found;
+  draft.release.pipelines = [pipeline];
+  draft.messages = draft.messages.filter((message) => message.pipeline === pipeline.name);
+  draft.faults = draft.faults.map((fault) => ('target' in fault ? { ...fault, target } : fault));
+  return found;
 }
 
 /** Many messages of an exactly-once table are parked, and replayed while processes die and the config changes. */
 export function drawReplays(random: Random): Draft {
-  const { draft, pipeline, target } = anyExactlyOnce(random);
+  const { draft, pipeline, target } = random.chance(0.7) ? twoTables(random) : anyExactlyOnce(random);
   if (random.chance(0.7)) pipeline.transform = 'buggy';
   for (const message of draft.messages) {
     if (message.pipeline !== pipeline.name) continue;
@@ -133,7 +146,8 @@ export function drawReplays(random: Random): Draft {
   const moments = [mendsAt, random.pick(draft.bursts), end + 2500, end + 6000].filter(() => random.chance(0.8));
   const replays = moments.flatMap((at) =>
     times(random.pick([1, 1, 2]), () => ({
-      at: at + random.between(0, 150),
+      // Some find a copy that was parked a moment ago, before the checkpoint has passed it.
+      at: at + random.between(0, random.pick([150, 700])),
       ...(random.chance(0.25) && { killedAfterMs: random.between(20, 300) }),
     })),
   );

@@ -71,6 +71,8 @@ export const SINK_FAULTS = ['outage', 'forbidden', 'hang', 'refuse-all', 'lost-r
 export const WORKER_FAULTS = ['crash', 'sigterm', 'freeze', 'cut', 'silence'] as const;
 export const BROKER_FAULTS = ['alarm', 'restart', 'slow-parking', 'full-parking', 'slow-journal'] as const;
 
+export const STREAM_DEATHS = ['FAILED_PRECONDITION', 'INTERNAL'] as const;
+
 /** What a process has just done when an ambush strikes it. */
 export const STEPS = ['parking', 'replaying', 'acking a copy', 'recording', 'storing'] as const;
 export type Step = (typeof STEPS)[number];
@@ -80,7 +82,7 @@ export type Fault = { at: number; ms: number } & (
   | { kind: (typeof WORKER_FAULTS)[number]; worker: number }
   | { kind: (typeof BROKER_FAULTS)[number] }
   // The table's committed write streams refuse all appends from then on. They can still be finalized.
-  | { kind: 'dead-streams'; target: string }
+  | { kind: 'dead-streams'; target: string; code: (typeof STREAM_DEATHS)[number] }
   // The stream plugin refuses connections, and ends those that it has.
   | { kind: 'closed-port' }
   // The streams that Millrace has created, other than journals, gain what some hours would add.

@@ -63,10 +63,10 @@ export class Google {
     return {};
   }
 
-  killStreams(target: string): void {
-    const code = this.run.random.pick([status.FAILED_PRECONDITION, status.INTERNAL]);
+  killStreams(target: string, code: keyof typeof status): void {
     for (const stream of this.#fates.keys())
-      if (targetOf(stream) === target) this.#fates.set(stream, new RpcError(code, 'The stream cannot be appended to.'));
+      if (targetOf(stream) === target)
+        this.#fates.set(stream, new RpcError(status[code], 'The stream cannot be appended to.'));
   }
 
   /** BigQuery's other calls. `resource` is the request's `name` or `parent`. */

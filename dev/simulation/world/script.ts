@@ -58,7 +58,7 @@ function begin(fault: Fault, world: World, fleet: Fleet): void {
   if (kind === 'hours-pass')
     for (const stream of world.broker.streams)
       if (/\.(?!journal$)\w+$/.test(stream.name)) stream.grow(HOURS_OF_ENTRIES);
-  if (kind === 'dead-streams') world.google.killStreams(fault.target);
+  if (kind === 'dead-streams') world.google.killStreams(fault.target, fault.code);
   if (kind === 'node-killed' || kind === 'node-vanishes') {
     world.broker.cluster.loseLeaders(world.broker.replicated, fault);
     const [how, missedMs] = kind === 'node-killed' ? (['reset', 0] as const) : (['silence', ms] as const);
