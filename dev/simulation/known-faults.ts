@@ -6,10 +6,6 @@ export const KNOWN_FAULTS = {
   nodeKeepsPartitions: true,
   /** Each pipeline shares out its partitions by itself. */
   unevenSpread: true,
-  /** A user's policy can bloat a journal, or erase its position. */
-  policyHarmsJournals: true,
-  /** A quiet journal's last entries are never acked. */
-  quietJournalTimesOut: true,
   /** Compressed sub-entry batches are skipped. */
   batchesAreSkipped: true,
 };

@@ -26,15 +26,15 @@ const COMMON_THEMES = [
   drawReplays,
   drawReplays,
   unless(KNOWN_FAULTS.nodeKeepsPartitions, drawCluster(['node-killed', 'node-killed', 'node-vanishes'])),
-  unless(KNOWN_FAULTS.policyHarmsJournals, drawOverreach),
+  drawOverreach,
   drawWriteStreams,
   unless(KNOWN_FAULTS.batchesAreSkipped, drawBatches),
 ];
 const RARE_THEMES = [
   unless(KNOWN_FAULTS.nodeKeepsPartitions, drawCluster(['node-joins'])),
   drawSpread,
-  unless(KNOWN_FAULTS.policyHarmsJournals, drawLongJournal),
-  unless(KNOWN_FAULTS.quietJournalTimesOut, drawQuiet),
+  drawLongJournal,
+  drawQuiet,
   drawBadDeploy,
   drawCrowd,
   drawLongWait('alarm'),

@@ -33,7 +33,7 @@ export function drawMixture(random: Random): Draft {
   return {
     workers,
     nodes,
-    broker: !KNOWN_FAULTS.policyHarmsJournals && random.chance(0.25) ? { policy: drawPolicy(random) } : {},
+    broker: random.chance(0.25) ? { policy: drawPolicy(random) } : {},
     release,
     bursts,
     deploys: random.chance(0.35) ? [{ at: moment(), release: drawChange(random, release) }] : [],
