@@ -33,7 +33,7 @@ export function drawMixture(random: Random): Draft {
   return {
     workers,
     nodes,
-    broker: random.chance(0.25) ? { policy: drawPolicy(random) } : {},
+    broker: random.chance(0.25) ? { policy: random.pick([HUGE_POLICY, drawTinyPolicy(random)]) } : {},
     release,
     bursts,
     deploys: random.chance(0.35) ? [{ at: moment(), release: drawChange(random, release) }] : [],
@@ -59,10 +59,9 @@ export function mixtureWith(random: Random, wanted: (sink: SinkPlan, pipeline: P
   }
 }
 
-export function drawPolicy(random: Random): Record<string, unknown> {
-  if (random.chance(0.2)) return HUGE_POLICY;
+export function drawTinyPolicy(random: Random): Record<string, unknown> {
   const limit = random.chance(0.5) ? { 'max-length-bytes': random.pick([1, 3000]) } : { 'max-age': '1s' };
-  return { ...limit, 'stream-max-segment-size-bytes': random.pick([1, 500, 2000]) };
+  return { ...limit, 'stream-max-segment-size-bytes': random.pick([1, 1, 500, 2000]) };
 }
 
 export function drawAmbush(random: Random, at: number, step = random.pick(STEPS)): Fault {
@@ -79,9 +78,9 @@ export function drawNodeFault(
   // Erlang's net_ticktime is a minute.
   if (kind === 'node-vanishes') return [{ kind, at, ms: random.between(45_000, 75_000), node: 0 }];
   if (random.chance(0.4)) return [{ kind, at: 0, ms: 0, node: 0 }];
-  // Workers that are connected elsewhere come to it only when they have to connect again.
+  // Workers on the first node go on to the second when they have to connect again.
   return [
-    { kind, at, ms: 0, node: random.pick([0, 1, 1]) },
+    { kind, at, ms: 0, node: 1 },
     { kind: 'restart', at: at + 1, ms: 0 },
   ];
 }

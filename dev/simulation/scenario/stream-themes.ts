@@ -2,7 +2,7 @@
 import { KNOWN_FAULTS } from '../known-faults.ts';
 import { type Random, times } from '../random.ts';
 import { plainMessage } from './messages.ts';
-import { type Draft, drawAmbush, drawNodeFault, drawPolicy, HUGE_POLICY, mixtureWith } from './mixture.ts';
+import { type Draft, drawAmbush, drawNodeFault, drawTinyPolicy, HUGE_POLICY, mixtureWith } from './mixture.ts';
 import { drawChange, drawPipeline } from './pipelines.ts';
 import { type Fault, type PipelinePlan, type Release, type SinkPlan, STREAM_DEATHS } from './types.ts';
 
@@ -61,7 +61,7 @@ export function drawOverreach(random: Random): Draft {
   const worker = random.between(0, draft.workers - 1);
   for (const at of draft.bursts) draft.faults.push({ kind: random.pick(['crash', 'sigterm']), at, ms: 300, worker });
   draft.faults.push(drawAmbush(random, random.pick(draft.bursts), 'recording'));
-  return { ...draft, broker: { policy: drawPolicy(random) } };
+  return { ...draft, broker: { policy: drawTinyPolicy(random) } };
 }
 
 /** Such a policy has let journals grow for hours, and lets whatever else Millrace keeps grow too. */
