@@ -142,12 +142,16 @@ export function drawReplays(random: Random): Draft {
     release = drawChange(random, release);
     return { at: at + random.between(0, 100), release };
   });
-  const mendsAt = random.pick([...draft.bursts.slice(1), end + 1000]);
+  // Just after the table has refused a partition's newest message, so that no later row moves its checkpoint.
+  const burst = random.pick(draft.bursts.slice(1));
+  const newest = draft.messages.findLast((message) => message.pipeline === pipeline.name && message.at < burst + 1500);
+  if (newest) Object.assign(newest, { does: 'pass', poison: { target, named: true } });
+  const mendsAt = (newest?.at ?? burst) + random.between(100, 300);
   const moments = [mendsAt, random.pick(draft.bursts), end + 2500, end + 6000].filter(() => random.chance(0.8));
   const replays = moments.flatMap((at) =>
     times(random.pick([1, 1, 2]), () => ({
       // Some find a copy that was parked a moment ago, before the checkpoint has passed it.
-      at: at + random.between(0, random.pick([150, 700])),
+      at: at + random.between(0, random.pick([50, 150, 700])),
       ...(random.chance(0.25) && { killedAfterMs: random.between(20, 300) }),
     })),
   );
