@@ -6,6 +6,4 @@ export const KNOWN_FAULTS = {
   nodeKeepsPartitions: true,
   /** Each pipeline shares out its partitions by itself. */
   unevenSpread: true,
-  /** Compressed sub-entry batches are skipped. */
-  batchesAreSkipped: true,
 };

@@ -28,7 +28,7 @@ const COMMON_THEMES = [
   unless(KNOWN_FAULTS.nodeKeepsPartitions, drawCluster(['node-killed', 'node-killed', 'node-vanishes'])),
   drawOverreach,
   drawWriteStreams,
-  unless(KNOWN_FAULTS.batchesAreSkipped, drawBatches),
+  drawBatches,
 ];
 const RARE_THEMES = [
   unless(KNOWN_FAULTS.nodeKeepsPartitions, drawCluster(['node-joins'])),

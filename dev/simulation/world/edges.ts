@@ -1,10 +1,10 @@
-// Puts the simulated world in place of what a worker reaches outside its own code: amqplib's `connect`, the gRPC channel,
-// the processes that run transforms, and chance. No socket is opened. Each address names the process that uses it.
+// Puts the simulated world in place of what a worker reaches outside its own code: amqplib's `connect`, the stream
+// plugin's socket, the gRPC channel, the processes that run transforms, and chance. No socket is opened. Each address names
+// the process that uses it.
 import crypto from 'node:crypto';
 import { once } from 'node:events';
 import { syncBuiltinESMExports } from 'node:module';
 import { basename, dirname } from 'node:path';
-import { PassThrough } from 'node:stream';
 import type { Metadata } from '@grpc/grpc-js';
 import amqp from 'amqplib';
 import { Channel, call, loadFormat, packInputs, streamSocket, Transforms, unpackInputs } from '../product.ts';
@@ -13,6 +13,7 @@ import { pipelineIn } from '../scenario/expected.ts';
 import { transformOf } from '../scenario/transform.ts';
 import { AmqpConnection } from './amqp-connection.ts';
 import { AppendCall, unaryCall } from './grpc.ts';
+import { StreamSocket } from './stream-plugin.ts';
 import type { World } from './world.ts';
 
 interface Method {
@@ -49,6 +50,12 @@ export function substitute(world: World): () => void {
     return connection;
   }
 
+  const open: typeof streamSocket.open = ({ url: { hostname } }) => {
+    const socket = new StreamSocket(broker, processAt(hostname), nodeAt(hostname));
+    world.connected(socket);
+    return socket;
+  };
+
   const channel = {
     async initialize() {},
     async call(this: Channel, method: Method, request: unknown, _route: Metadata, timeoutMs: number) {
@@ -83,8 +90,7 @@ export function substitute(world: World): () => void {
 
   const undo = [
     replace(amqp, { connect }),
-    // The simulated broker has no stream plugin.
-    replace(streamSocket, { open: () => new PassThrough().destroy(new Error('connect ECONNREFUSED')) }),
+    replace(streamSocket, { open }),
     replace(Channel.prototype, channel),
     replace(Transforms.prototype, { load }),
     replace(Math, { random: () => chance.next() }),
