@@ -1,5 +1,4 @@
 // What docs/streams.md promises of a fleet on a cluster, over weeks: takeovers, the spread, and what it keeps and spends.
-import { KNOWN_FAULTS } from '../known-faults.ts';
 import { pipelineIn } from '../scenario/expected.ts';
 import { isPlain } from '../scenario/messages.ts';
 import { Stream } from '../world/stream.ts';
@@ -32,7 +31,7 @@ export function unevenness({ fleet, broker }: Evidence): string | undefined {
   const partitions = fleet.release.pipelines.flatMap(({ source, queues }) => (source === 'stream' ? queues : []));
   const readers = broker.streams.filter(({ name }) => partitions.includes(name)).flatMap(({ readers }) => readers);
   const shares = fleet.alive.map(({ process }) => readers.filter((reader) => reader === process).length);
-  if (KNOWN_FAULTS.unevenSpread || Math.max(...shares) - Math.min(...shares) < 2) return undefined;
+  if (Math.max(...shares) - Math.min(...shares) < 2) return undefined;
   return `The workers read ${shares.join(', ')} partitions.`;
 }
 

@@ -1,7 +1,6 @@
 // Draws a whole scenario from a seed.
-import { KNOWN_FAULTS } from '../known-faults.ts';
 import type { Random } from '../random.ts';
-import { type Draft, drawMixture } from './mixture.ts';
+import { drawMixture } from './mixture.ts';
 import {
   drawBatches,
   drawCluster,
@@ -15,8 +14,6 @@ import {
 import { drawBadDeploy, drawCrowd, drawLongWait, drawLostKeys, drawShakyOrder, drawSlowParking } from './themes.ts';
 import type { Scenario } from './types.ts';
 
-const unless = (isKnownFault: boolean, theme: (random: Random) => Draft) => (isKnownFault ? drawMixture : theme);
-
 /** By the seed's remainder and not by chance, so that the first 18 seeds, which `npm test` runs, have them all. */
 const COMMON_THEMES = [
   drawSlowParking,
@@ -25,13 +22,13 @@ const COMMON_THEMES = [
   drawSlowParking,
   drawReplays,
   drawReplays,
-  unless(KNOWN_FAULTS.nodeKeepsPartitions, drawCluster(['node-killed', 'node-killed', 'node-vanishes'])),
+  drawCluster(['node-killed', 'node-killed', 'node-vanishes']),
   drawOverreach,
   drawWriteStreams,
   drawBatches,
 ];
 const RARE_THEMES = [
-  unless(KNOWN_FAULTS.nodeKeepsPartitions, drawCluster(['node-joins'])),
+  drawCluster(['node-joins']),
   drawSpread,
   drawLongJournal,
   drawQuiet,

@@ -1,6 +1,5 @@
 // Draws features and faults together. Traffic comes in bursts, and faults, deploys and replays begin around a burst,
 // since one that meets no message proves nothing.
-import { KNOWN_FAULTS } from '../known-faults.ts';
 import { type Random, times } from '../random.ts';
 import { drawMessages, type Unnumbered } from './messages.ts';
 import { drawChange, drawRelease } from './pipelines.ts';
@@ -29,7 +28,7 @@ export function drawMixture(random: Random): Draft {
   const bursts = times(random.between(3, 5), () => (at += random.between(2000, 5000)));
   const moment = () => Math.max(0, random.pick(bursts) + random.between(-60, 100));
   const nodes = random.pick([1, 3]);
-  const losesNode = nodes > 1 && !KNOWN_FAULTS.nodeKeepsPartitions && random.chance(0.2);
+  const losesNode = nodes > 1 && random.chance(0.2);
   return {
     workers,
     nodes,

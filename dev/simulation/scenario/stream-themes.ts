@@ -1,5 +1,4 @@
 // Scenarios for streams: on a cluster, under a user's policies, and through replays.
-import { KNOWN_FAULTS } from '../known-faults.ts';
 import { type Random, times } from '../random.ts';
 import { plainMessage } from './messages.ts';
 import { type Draft, drawAmbush, drawNodeFault, drawTinyPolicy, HUGE_POLICY, mixtureWith } from './mixture.ts';
@@ -162,7 +161,7 @@ export function drawReplays(random: Random): Draft {
     ...moments.flatMap((at): Fault[] => (random.chance(0.3) ? [{ kind: 'lost-replies', at, ms: 800, target }] : [])),
   ];
   const [first] = replays;
-  if (first && draft.nodes === 3 && !KNOWN_FAULTS.nodeKeepsPartitions && random.chance(0.25))
+  if (first && draft.nodes === 3 && random.chance(0.25))
     faults.push(...drawNodeFault(random, first.at + random.between(0, 300), 'node-killed'));
   return { ...draft, deploys, mendsAt, replays, faults, repairs: true };
 }
