@@ -7,7 +7,7 @@ import type { Result } from './simulate.ts';
 const seconds = (ms: number) => `${(ms / 1000).toFixed(3)} s`;
 const indent = (text: string) => text.trimEnd().replace(/^/gm, '  ');
 
-function describeRelease(release: Release, nodes: number | undefined): string {
+function describeRelease(release: Release, scenario: Scenario): string {
   const facts = release.pipelines.map(({ name, source, queues, singleActive, limited, transform, movesTo }) => {
     const notes = [
       singleActive && 'single active consumer',
@@ -17,7 +17,7 @@ function describeRelease(release: Release, nodes: number | undefined): string {
     ];
     return `# ${name}: ${[`${source} ${queues.join(' ')}`, ...notes.filter(Boolean)].join(', ')}\n`;
   });
-  return indent(facts.join('') + stringify(configData(release, nodes), { aliasDuplicateObjects: false }));
+  return indent(facts.join('') + stringify(configData(release, scenario), { aliasDuplicateObjects: false }));
 }
 
 function odditiesOf({ does, keyLost, poison, padding, batch }: MessagePlan): string[] {
@@ -31,13 +31,13 @@ function odditiesOf({ does, keyLost, poison, padding, batch }: MessagePlan): str
 }
 
 export function describeScenario(scenario: Scenario): string {
-  const { workers, nodes, broker, release, deploys, messages, faults, replays, mendsAt, repairs } = scenario;
+  const { workers, broker, release, deploys, messages, faults, replays, mendsAt, repairs } = scenario;
   const happenings = [
     ...faults.map(({ at, ms, kind, ...where }) => ({
       at,
       what: `${kind} for ${seconds(ms)} ${Object.entries(where).flat().join(' ')}`,
     })),
-    ...deploys.map(({ at, release }) => ({ at, what: `a deploy of\n${describeRelease(release, nodes)}` })),
+    ...deploys.map(({ at, release }) => ({ at, what: `a deploy of\n${describeRelease(release, scenario)}` })),
     ...replays.map(({ at, killedAfterMs: ms }) => ({
       at,
       what: `a replay${ms ? `, killed after ${seconds(ms)}` : ''}`,
@@ -50,7 +50,7 @@ export function describeScenario(scenario: Scenario): string {
   );
   return [
     `Workers: ${workers}, with this config:`,
-    describeRelease(release, nodes),
+    describeRelease(release, scenario),
     ...Object.entries(broker).map(([key, value]) => `The broker's ${key}: ${JSON.stringify(value)}`),
     `Messages: ${messages.length}. A sink's 172 is the third output of message 17.`,
     ...[...odd].map(([oddity, all]) => `  ${oddity}: ${all.map(({ number }) => number).join(' ')}`),

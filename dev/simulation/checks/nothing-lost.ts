@@ -35,9 +35,11 @@ export function checkNothingLost({ run, ledger, journals }: Evidence): void {
     const { number, pipeline } = account.plan;
     if (lacking) run.fail(PROMISE, `${what} message ${number}, which ${lacking} lacks. No copy is kept for it.`);
     if (!mustStay.has(account) || account.copies.size > 0) return;
-    // A sink that was added since may have taken it.
+    // A sink that was added since may have taken it, or have yet to come to it in the stream.
     const { sinks } = pipelineIn(lastRelease(run.scenario), pipeline);
-    if (!sinks.some(({ target }) => ledger.timesStored(target, number * 10) > 0))
+    const willRead = (target: string) =>
+      ledger.outputs(account, target).length > 0 && journals.next(account.plan.queue, target) <= (account.offset ?? -1);
+    if (!sinks.some(({ target }) => ledger.timesStored(target, number * 10) > 0 || willRead(target)))
       run.fail(PROMISE, `${what} message ${number}, which no sink has and no rule drops. It is not parked.`);
   }
 
@@ -65,7 +67,7 @@ export function checkNothingLost({ run, ledger, journals }: Evidence): void {
     const account = ledger.of(envelope);
     if (!account) return;
     const what = by ? `${by.name} acked, in ${queue},` : `The delivery limit of ${queue} deleted`;
-    if (isRetry(queue) && by?.release && account.copies.size === 0) reroute(account, by.release);
+    if (isRetry(queue) && by?.release) reroute(account, by.release);
     if (queue !== account.plan.queue) return review(account, what);
     const release = by?.release ?? run.scenario.release;
     const targets = pipelineIn(release, account.plan.pipeline).sinks.map(({ target }) => target);

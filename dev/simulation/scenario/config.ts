@@ -1,6 +1,6 @@
 // A release as the contents of a millrace.yaml.
 import { times } from '../random.ts';
-import type { PipelinePlan, Release, SinkPlan } from './types.ts';
+import type { PipelinePlan, Release, Scenario, SinkPlan } from './types.ts';
 
 export const PROJECT = 'simulated';
 
@@ -19,14 +19,18 @@ function sinkSection({ kind, target, name, only, ordered, exactlyOnce, upsert, t
   };
 }
 
-function pipelineSection({ name, source, queues, prefetch, transform, unwanted, sinks }: PipelinePlan, nodes: number) {
+function pipelineSection(
+  { name, source, queues, prefetch, transform, unwanted, sinks }: PipelinePlan,
+  { nodes = 1, broker }: Scenario,
+) {
   const [pubsub = [], bigquery = []] = ['topic', 'table'].map((kind) =>
     sinks.filter((sink) => sink.kind === kind).map(sinkSection),
   );
   const from =
     source !== 'stream' ? { queue: queues } : queues.length > 1 ? { super_stream: name } : { stream: queues };
+  const port = source === 'stream' && broker.streamPort ? { stream_port: broker.streamPort } : {};
   return {
-    rabbitmq: { url: times(nodes, (node) => `\${RABBITMQ_URL_${node}}`), ...from, prefetch },
+    rabbitmq: { url: times(nodes, (node) => `\${RABBITMQ_URL_${node}}`), ...from, ...port, prefetch },
     ...(transform && { transform: `${name}.ts` }),
     ...(pubsub.length > 0 && { pubsub }),
     ...(bigquery.length > 0 && { bigquery }),
@@ -34,11 +38,11 @@ function pipelineSection({ name, source, queues, prefetch, transform, unwanted, 
   };
 }
 
-export function configData({ pipelines, bufferMib, sinkTimeoutSeconds }: Release, nodes = 1): object {
+export function configData({ pipelines, bufferMib, sinkTimeoutSeconds }: Release, scenario: Scenario): object {
   return {
     project: PROJECT,
     region: 'europe-west1',
     worker: { buffer_mib: bufferMib, sink_timeout_seconds: sinkTimeoutSeconds },
-    pipelines: Object.fromEntries(pipelines.map((pipeline) => [pipeline.name, pipelineSection(pipeline, nodes)])),
+    pipelines: Object.fromEntries(pipelines.map((pipeline) => [pipeline.name, pipelineSection(pipeline, scenario)])),
   };
 }

@@ -80,17 +80,22 @@ export function drawLongJournal(random: Random): Draft {
 export function drawBatches(random: Random): Draft {
   const { draft, pipeline } = anyStream(random);
   const share = random.pick([0, 0.1, 0.5, 1]);
+  const [closesPort, namesPort] = [random.chance(0.3), random.chance(0.4)];
+  // Over AMQP, a batch of one looks just like a segment's start. A worker passes it if it has never reached the port,
+  // and the config does not say that there is one.
+  const fewest = closesPort && !namesPort ? 2 : 1;
   for (const queue of pipeline.queues) {
     const rest = draft.messages.filter((message) => message.queue === queue).sort((a, b) => a.at - b.at);
     while (rest.length > 0) {
       const together = rest.splice(0, random.pick([1, 2, 2, 3, 8]));
       const sending = { at: together.at(-1)?.at, batch: random.pick(['gzip', 'gzip', 'plain']) };
-      if (random.chance(share)) for (const message of together) Object.assign(message, sending);
+      if (together.length >= fewest && random.chance(share))
+        for (const message of together) Object.assign(message, sending);
     }
   }
-  if (random.chance(0.3))
+  if (closesPort)
     draft.faults.push({ kind: 'closed-port', at: random.pick(draft.bursts), ms: random.pick([800, 7000, 50_000]) });
-  return { ...draft, broker: { ...draft.broker, streamPlugin: true } };
+  return { ...draft, broker: { ...draft.broker, streamPlugin: true, ...(namesPort && { streamPort: 5552 }) } };
 }
 
 /** Nothing arrives for longer than `consumer_timeout`, at the least that RabbitMQ supports. */

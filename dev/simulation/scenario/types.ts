@@ -103,6 +103,8 @@ export interface BrokerPlan {
   consumerTimeoutMs?: number;
   /** Other clients use it, and store their offsets in the streams. */
   streamPlugin?: boolean;
+  /** The config names the plugin's port, if this is set. */
+  streamPort?: number;
 }
 
 export interface Scenario {

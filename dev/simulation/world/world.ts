@@ -58,7 +58,7 @@ export class World {
 
   /** JSON is YAML too, and far quicker to write. */
   configOf(release: Release, name: string) {
-    const text = JSON.stringify(configData(release, this.run.scenario.nodes));
+    const text = JSON.stringify(configData(release, this.run.scenario));
     return parseConfig(text, 'millrace.yaml', environmentOf(name), `/${name}`);
   }
 
