@@ -26,6 +26,7 @@ const STEADY_MS = 5000;
 const DISCOVER_MS = 30_000;
 /** How long a partition's messages get to be written, before it is handed over without them. */
 const HANDOVER_MS = 5000;
+const CONNECTING = 'Connecting to RabbitMQ.';
 /** A worker whose stream has stopped writes nothing, so these are errors and not warnings. */
 const NEEDS_A_PERSON: unknown[] = ['compressed_batch', 'journal_lost', 'position_unknown', 'stream_recreated'];
 
@@ -46,7 +47,7 @@ export class StreamConsumer implements Consumer, Balanced {
   /** The partitions that are left to other workers, each with why. */
   readonly #unreadable = new Map<string, string>();
   readonly #stopped = new AbortController();
-  #problem: string | undefined = 'Connecting to RabbitMQ.';
+  #problem: string | undefined = CONNECTING;
   /** Until it has heard the others, it takes nothing, and they let go of nothing for it. */
   #hasJoined = false;
   #hasFollowed = false;
@@ -205,6 +206,8 @@ export class StreamConsumer implements Consumer, Balanced {
     if (this.#stopped.signal.aborted) return;
     if (this.#partitions.size > known) this.#balancer.changed();
     this.#companions.start();
+    // Joining waits out an alarm if another pipeline's heartbeat has had the connection blocked, and that wait must be told.
+    if (this.#problem === CONNECTING) this.#problem = undefined;
     const stream = await this.#membership.join();
     this.#problem = undefined;
     // One worker is enough. If it fails, there is a next time.
