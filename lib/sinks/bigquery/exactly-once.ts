@@ -196,7 +196,7 @@ export class ExactlyOnce implements Committer {
     if (failure) return failure;
     if (doubt && !isSame) rows = this.#lacking(all, isReplay);
     const last = rows.at(-1)?.mark;
-    if (!last) return { kind: 'accepted', isUnsent: isReplay };
+    if (!last) return { kind: 'accepted', isUnsent: true };
 
     const now = this.#clock.now();
     if (!isSame && this.#open && now - this.#open.usedAt > IDLE_MS) this.#leave();
