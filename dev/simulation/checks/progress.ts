@@ -16,8 +16,10 @@ const HEARTBEATS_MS = 30_000;
 const LOG_PERIOD_MS = 30_000;
 /** From the end of a complaint, as when a connection is back, to the first message that moves. */
 const RESUME_MS = 5000;
+/** Until the last worker of the old release has let go. Its successor begins its own 15 s before a parking with no proof. */
+const DEPLOY_MS = 11_000;
 
-type Cause = Fault['kind'] | 'a broken transform';
+type Cause = Fault['kind'] | 'a broken transform' | 'a deploy';
 
 /** A worker that is frozen, missing or cut off without knowing it cannot speak for the messages that it holds. */
 const MUTING: Cause[] = ['crash', 'sigterm', 'freeze', 'silence', 'kill-after', 'node-killed', 'node-vanishes'];
@@ -115,10 +117,11 @@ export class Progress {
   /** What could have held up this pipeline at some time since then. Another pipeline's sinks could not. */
   #causes({ name, sinks }: PipelinePlan, since: number): Cause[] {
     const { now, scenario } = this.#evidence.run;
-    const faults = scenario.faults
+    const faults: Cause[] = scenario.faults
       .filter(({ kind, at, ms }) => at <= now && at + (kind === 'silence' ? HEARTBEATS_MS : ms) >= since)
       .filter((fault) => !('target' in fault) || sinks.some(({ target }) => target === fault.target))
       .map(({ kind }) => kind);
+    if (scenario.deploys.some(({ at }) => at <= now && at + DEPLOY_MS >= since)) faults.push('a deploy');
     const brokenAt = this.#brokenAt.get(name) ?? Number.NEGATIVE_INFINITY;
     return brokenAt >= since ? [...faults, 'a broken transform'] : faults;
   }
