@@ -4,7 +4,7 @@ import { codeOf, UserError } from '../../lib/errors.ts';
 import { bigqueryKind } from '../../lib/sinks/bigquery/kind.ts';
 import { sinksOfKind } from '../../lib/sinks/index.ts';
 import type { Checkpoint } from '../../lib/sources/checkpoint.ts';
-import { markUsed, openJournal } from '../../lib/sources/rabbitmq-stream/journal.ts';
+import { markUsed, openJournal } from '../../lib/sources/rabbitmq-stream/journal/journal.ts';
 import { journalOf } from '../../lib/sources/rabbitmq-stream/names.ts';
 import type { Start } from '../../lib/sources/rabbitmq-stream/peek.ts';
 import { survey } from '../../lib/sources/rabbitmq-stream/survey.ts';

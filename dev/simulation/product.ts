@@ -7,7 +7,7 @@ export { loadFormat } from '../../lib/decode/index.ts';
 export { Channel } from '../../lib/google/channel.ts';
 export type { PipelineState } from '../../lib/pipeline/events.ts';
 export { loadKinds, SourceClients } from '../../lib/sources/clients.ts';
-export { streamSocket } from '../../lib/sources/rabbitmq-stream/stream-socket.ts';
+export { streamSocket } from '../../lib/sources/rabbitmq-stream/protocol/stream-socket.ts';
 export type { Log } from '../../lib/telemetry/log.ts';
 export { call } from '../../lib/transform/call.ts';
 export { Transforms } from '../../lib/transform/index.ts';

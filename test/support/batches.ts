@@ -2,7 +2,7 @@
 import { gzipSync } from 'node:zlib';
 import rhea from 'rhea';
 import { systemClock } from '../../lib/clock.ts';
-import { StreamConnection, string, uint } from '../../lib/sources/rabbitmq-stream/stream-connection.ts';
+import { StreamConnection, string, uint } from '../../lib/sources/rabbitmq-stream/protocol/stream-connection.ts';
 
 const [DECLARE_PUBLISHER, PUBLISH, CONFIRM, STORE_OFFSET, QUERY_OFFSET] = [1, 2, 3, 10, 11];
 export const [NONE, GZIP, SNAPPY, LZ4, ZSTD] = [0, 1, 2, 3, 4];

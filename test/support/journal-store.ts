@@ -1,6 +1,6 @@
 // A journal's streams in memory, with segments and retention as RabbitMQ has them.
-import { cannotKeep, Overtaken, parseEntry } from '../../lib/sources/rabbitmq-stream/journal-entry.ts';
-import { findRoute } from '../../lib/sources/rabbitmq-stream/journal-route.ts';
+import { cannotKeep, Overtaken, parseEntry } from '../../lib/sources/rabbitmq-stream/journal/journal-entry.ts';
+import { findRoute } from '../../lib/sources/rabbitmq-stream/journal/journal-route.ts';
 
 export class Streams {
   byName = new Map();

@@ -106,7 +106,7 @@ export function* bigqueryFaults(sections: readonly Section[]): Generator<Fault> 
     const fault = (message: string) => ({ path: [...path, 'exactly_once'], message });
     if (!sourceKindOf(pipeline)?.hasOffsets) {
       yield fault(
-        'needs a RabbitMQ stream or super_stream, since a queue has no offsets to resume at; read one, or remove this',
+        'needs a RabbitMQ stream or super_stream, since a queue has no offsets to resume at; read one, which `stream` with `bind` makes from any exchange, or remove this',
       );
     }
     if (data.upsert !== undefined) {

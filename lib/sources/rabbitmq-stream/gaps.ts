@@ -8,8 +8,8 @@ import type { SharedConnection } from '../../amqp/connection.ts';
 import { BrokerError } from '../../amqp/errors.ts';
 import type { Timer } from '../../clock.ts';
 import { countOf, endOf, firstFrom, offsetOf, type Start } from './peek.ts';
-import { type NoPort, portNeeded } from './stream-port.ts';
-import { type Entry, Subscription } from './subscription.ts';
+import { type NoPort, portNeeded } from './protocol/stream-port.ts';
+import { type Entry, Subscription } from './protocol/subscription.ts';
 
 /** The broker counts a stream's offsets every five seconds. */
 const RECOUNT_MS = 5500;

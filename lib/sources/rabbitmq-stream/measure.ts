@@ -8,7 +8,7 @@ import { createsSource, exists, parkedQueue, retryQueue } from '../../amqp/topol
 import type { Clock } from '../../clock.ts';
 import type { Depth, PipelineInfo } from '../source.ts';
 import { timestampMs } from '../timestamps.ts';
-import { liveWorkers } from './heartbeat-stream.ts';
+import { liveWorkers } from './fleet/heartbeat-stream.ts';
 import { companionOf, streamsOf, workersQueue } from './names.ts';
 import { PartitionView } from './partition-view.ts';
 import { partitionsOf } from './partitions.ts';

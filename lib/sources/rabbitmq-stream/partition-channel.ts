@@ -7,13 +7,13 @@ import type { ConsumingChannel } from '../../amqp/consumer-channel.ts';
 import { costOf } from '../../amqp/window.ts';
 import { codeOf } from '../../errors.ts';
 import { ignore } from '../../waiting.ts';
-import { messagesIn } from './batches.ts';
 import { Gaps } from './gaps.ts';
 import type { PartitionView } from './partition-view.ts';
 import { fromArguments, offsetOf, readRange, streamRefusal } from './peek.ts';
+import { messagesIn } from './protocol/batches.ts';
+import { portNeeded } from './protocol/stream-port.ts';
+import { Subscription } from './protocol/subscription.ts';
 import { untilBatches } from './quiet-reader.ts';
-import { portNeeded } from './stream-port.ts';
-import { Subscription } from './subscription.ts';
 
 /** Long enough for a reader to meet again what stopped the last one. */
 const RETRY_MS = 10_000;

@@ -6,7 +6,7 @@ import { supervise } from '../../backoff.ts';
 import type { Clock } from '../../clock.ts';
 import { codeOf } from '../../errors.ts';
 import { ignore, unlessAborted } from '../../waiting.ts';
-import type { Membership } from './membership.ts';
+import type { Membership } from './fleet/membership.ts';
 import { PartitionSession, type PartitionSessionParts } from './partition-session.ts';
 import { NoReplica, withReplica } from './replicas.ts';
 

@@ -6,11 +6,11 @@ import type { RabbitmqConfig } from '../../amqp/config.ts';
 import type { SharedConnection } from '../../amqp/connection.ts';
 import { BrokerError } from '../../amqp/errors.ts';
 import { shared } from '../../shared.ts';
-import { messagesIn } from './batches.ts';
 import { deletedUpTo, hidesOldest } from './gaps.ts';
 import { countOf, endOf, firstFrom, LONG_SILENCE_MS, offsetOf, SILENCE_MS, type Start } from './peek.ts';
-import { type NoPort, portNeeded, StreamPort } from './stream-port.ts';
-import { type Entry, Subscription } from './subscription.ts';
+import { messagesIn } from './protocol/batches.ts';
+import { type NoPort, portNeeded, StreamPort } from './protocol/stream-port.ts';
+import { type Entry, Subscription } from './protocol/subscription.ts';
 
 /** What this process has found out about a partition. It outlasts connections. */
 interface Known {

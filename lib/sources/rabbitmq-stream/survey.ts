@@ -3,7 +3,7 @@ import { codeOf } from '../../errors.ts';
 import type { Checkpoint } from '../checkpoint.ts';
 import type { PipelineInfo } from '../source.ts';
 import { isRecreated, journalLost, recreated } from './faults.ts';
-import { readCheckpoint, wasUsed } from './journal.ts';
+import { readCheckpoint, wasUsed } from './journal/journal.ts';
 import { journalOf } from './names.ts';
 import type { Extent, PartitionView } from './partition-view.ts';
 import { LONG_SILENCE_MS, SILENCE_MS } from './peek.ts';

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { decide, recall } from '../../../functions/autoscaler/policy/policy.ts';
-import { assign } from '../../../lib/sources/rabbitmq-stream/assignment.ts';
+import { assign } from '../../../lib/sources/rabbitmq-stream/fleet/assignment.ts';
 
 const SCALING = { min: 0, max: 50, interval_seconds: 10 };
 const CAPACITY = 1000;

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { parseConfig } from '../../../lib/config/load.ts';
 import { orderingLanes } from '../../../lib/sinks/pubsub/ordering.ts';
-import { parseEntry } from '../../../lib/sources/rabbitmq-stream/journal-entry.ts';
+import { parseEntry } from '../../../lib/sources/rabbitmq-stream/journal/journal-entry.ts';
 import { companionOf, journalOf } from '../../../lib/sources/rabbitmq-stream/names.ts';
 
 const url = 'amqp://broker';

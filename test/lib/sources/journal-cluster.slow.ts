@@ -5,9 +5,9 @@ import { startCluster } from '../../../dev/rabbitmq-cluster.ts';
 import { connectionPair } from '../../../lib/amqp/connection.ts';
 import { exists } from '../../../lib/amqp/topology.ts';
 import { systemClock as clock } from '../../../lib/clock.ts';
-import { readCheckpoint } from '../../../lib/sources/rabbitmq-stream/journal.ts';
-import { JournalLog } from '../../../lib/sources/rabbitmq-stream/journal-log.ts';
-import { BrokerJournalStore } from '../../../lib/sources/rabbitmq-stream/journal-store.ts';
+import { readCheckpoint } from '../../../lib/sources/rabbitmq-stream/journal/journal.ts';
+import { JournalLog } from '../../../lib/sources/rabbitmq-stream/journal/journal-log.ts';
+import { BrokerJournalStore } from '../../../lib/sources/rabbitmq-stream/journal/journal-store.ts';
 import { NAME } from '../../support/journal-store.ts';
 import { until } from '../../support/wait.ts';
 

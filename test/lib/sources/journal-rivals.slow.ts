@@ -5,7 +5,7 @@ import { test } from 'node:test';
 import { setImmediate as turn } from 'node:timers/promises';
 import { seeded } from '../../../dev/seeded.ts';
 import { Clock } from '../../../lib/clock.ts';
-import { JournalLog } from '../../../lib/sources/rabbitmq-stream/journal-log.ts';
+import { JournalLog } from '../../../lib/sources/rabbitmq-stream/journal/journal-log.ts';
 import { large, NAME, read, SMALL, Streams } from '../../support/journal-store.ts';
 
 const FIRST_SEED = Number(process.env.SEED ?? 1);

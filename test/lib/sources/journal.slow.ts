@@ -4,9 +4,14 @@ import { describe, test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { connectionPair } from '../../../lib/amqp/connection.ts';
 import { systemClock } from '../../../lib/clock.ts';
-import { markUsed, openJournal, readCheckpoint, wasUsed } from '../../../lib/sources/rabbitmq-stream/journal.ts';
-import { JournalLog } from '../../../lib/sources/rabbitmq-stream/journal-log.ts';
-import { BrokerJournalStore } from '../../../lib/sources/rabbitmq-stream/journal-store.ts';
+import {
+  markUsed,
+  openJournal,
+  readCheckpoint,
+  wasUsed,
+} from '../../../lib/sources/rabbitmq-stream/journal/journal.ts';
+import { JournalLog } from '../../../lib/sources/rabbitmq-stream/journal/journal-log.ts';
+import { BrokerJournalStore } from '../../../lib/sources/rabbitmq-stream/journal/journal-store.ts';
 import { startBroker } from '../../../local/rabbitmq/broker.ts';
 import { QUICK_TIMERS } from '../../../local/rabbitmq/quick-timers.ts';
 import { freshVhost } from '../../support/broker.ts';

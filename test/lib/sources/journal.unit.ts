@@ -2,8 +2,8 @@
 import assert from 'node:assert/strict';
 import { EventEmitter } from 'node:events';
 import { test } from 'node:test';
-import { JournalLog } from '../../../lib/sources/rabbitmq-stream/journal-log.ts';
-import { BrokerJournalStore } from '../../../lib/sources/rabbitmq-stream/journal-store.ts';
+import { JournalLog } from '../../../lib/sources/rabbitmq-stream/journal/journal-log.ts';
+import { BrokerJournalStore } from '../../../lib/sources/rabbitmq-stream/journal/journal-store.ts';
 import { large, NAME, read, SMALL, Streams } from '../../support/journal-store.ts';
 import { ManualClock } from '../../support/manual-clock.ts';
 

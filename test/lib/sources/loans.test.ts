@@ -6,7 +6,7 @@ import { CopyPublisher } from '../../../lib/amqp/copy-publisher.ts';
 import { systemClock } from '../../../lib/clock.ts';
 import { configSchema } from '../../../lib/config/schema.ts';
 import { Budget, MESSAGE_BYTES } from '../../../lib/pipeline/budget.ts';
-import { readCheckpoint } from '../../../lib/sources/rabbitmq-stream/journal.ts';
+import { readCheckpoint } from '../../../lib/sources/rabbitmq-stream/journal/journal.ts';
 import { addSuperStream } from '../../../local/rabbitmq/super-stream.ts';
 import { freshVhost } from '../../support/broker.ts';
 import { freshDatabase } from '../../support/mongodb.ts';

@@ -2,8 +2,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import * as fc from 'fast-check';
-import { assign } from '../../../lib/sources/rabbitmq-stream/assignment.ts';
-import { Handovers } from '../../../lib/sources/rabbitmq-stream/handovers.ts';
+import { assign } from '../../../lib/sources/rabbitmq-stream/fleet/assignment.ts';
+import { Handovers } from '../../../lib/sources/rabbitmq-stream/fleet/handovers.ts';
 import { ManualClock } from '../../support/manual-clock.ts';
 
 const RUNS = { seed: Number(process.env.SEED ?? 1), numRuns: 100 };

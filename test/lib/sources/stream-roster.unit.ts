@@ -1,7 +1,7 @@
 // When a worker takes another for gone.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { parseHeartbeat, Roster } from '../../../lib/sources/rabbitmq-stream/roster.ts';
+import { parseHeartbeat, Roster } from '../../../lib/sources/rabbitmq-stream/fleet/roster.ts';
 
 const STATE = { holds: ['p'], takes: ['p'], busy: ['p'] };
 

@@ -4,7 +4,7 @@ import { after, before, describe, test } from 'node:test';
 import { rabbitmq } from '../../../lib/amqp/config.ts';
 import { systemClock } from '../../../lib/clock.ts';
 import { Account } from '../../../lib/pipeline/budget.ts';
-import { streamSocket } from '../../../lib/sources/rabbitmq-stream/stream-socket.ts';
+import { streamSocket } from '../../../lib/sources/rabbitmq-stream/protocol/stream-socket.ts';
 import type { Consumer } from '../../../lib/sources/source.ts';
 import { Sources } from '../../../lib/sources/sources.ts';
 import { Copy } from '../../../local/dev/copy.ts';

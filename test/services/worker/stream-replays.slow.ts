@@ -7,7 +7,7 @@ import { SharedConnection } from '../../../lib/amqp/connection.ts';
 import { systemClock } from '../../../lib/clock.ts';
 import { loadConfig } from '../../../lib/config/load.ts';
 import { pipelineInfoOf } from '../../../lib/sources/clients.ts';
-import { readCheckpoint } from '../../../lib/sources/rabbitmq-stream/journal.ts';
+import { readCheckpoint } from '../../../lib/sources/rabbitmq-stream/journal/journal.ts';
 import { LagReader } from '../../../lib/sources/rabbitmq-stream/measure.ts';
 import { journalOf } from '../../../lib/sources/rabbitmq-stream/names.ts';
 import { range, STREAM, setUpLedger } from '../../support/streams.ts';

@@ -7,7 +7,7 @@ import { setImmediate as turn } from 'node:timers/promises';
 import { seeded } from '../../../../dev/seeded.ts';
 import { systemClock } from '../../../../lib/clock.ts';
 import { ExactlyOnce } from '../../../../lib/sinks/bigquery/exactly-once.ts';
-import { JournalLog } from '../../../../lib/sources/rabbitmq-stream/journal-log.ts';
+import { JournalLog } from '../../../../lib/sources/rabbitmq-stream/journal/journal-log.ts';
 import { CommittedStreams } from '../../../../local/google/bigquery/committed.ts';
 import { Streams } from '../../../support/journal-store.ts';
 

@@ -8,10 +8,10 @@ import { runInNewContext } from 'node:vm';
 import { gzipSync, zstdCompressSync } from 'node:zlib';
 import * as fc from 'fast-check';
 import { rabbitmq } from '../../../../lib/amqp/config.ts';
-import { messagesIn } from '../../../../lib/sources/rabbitmq-stream/batches.ts';
-import { inflateLz4, inflateSnappy } from '../../../../lib/sources/rabbitmq-stream/lz-frames.ts';
-import { toDelivery } from '../../../../lib/sources/rabbitmq-stream/stored-message.ts';
-import { usualAddresses } from '../../../../lib/sources/rabbitmq-stream/stream-port.ts';
+import { messagesIn } from '../../../../lib/sources/rabbitmq-stream/protocol/batches.ts';
+import { inflateLz4, inflateSnappy } from '../../../../lib/sources/rabbitmq-stream/protocol/lz-frames.ts';
+import { toDelivery } from '../../../../lib/sources/rabbitmq-stream/protocol/stored-message.ts';
+import { usualAddresses } from '../../../../lib/sources/rabbitmq-stream/protocol/stream-port.ts';
 import { encoded, framed, GZIP, LZ4, NONE, SNAPPY, ZSTD } from '../../../support/batches.ts';
 
 const SEEDED = { seed: Number(process.env.SEED ?? 1), numRuns: 100 };

@@ -1,9 +1,9 @@
 // Takes the messages out of a stream's entry, which may be a sub-entry batch that its producer has compressed.
 import zlib from 'node:zlib';
 import type { ConsumeMessage } from 'amqplib';
-import { BrokerError, brokerSays } from '../../amqp/errors.ts';
-import { inflateZstd } from '../../decode/compression.ts';
-import { codeOf } from '../../errors.ts';
+import { BrokerError, brokerSays } from '../../../amqp/errors.ts';
+import { inflateZstd } from '../../../decode/compression.ts';
+import { codeOf } from '../../../errors.ts';
 import { inflateLz4, inflateSnappy } from './lz-frames.ts';
 import { toDelivery } from './stored-message.ts';
 import type { Entry } from './subscription.ts';

@@ -12,11 +12,11 @@
 //
 // Nothing follows a seal, and nobody looks at the new stream before it. So the streams are one log, under the one rule.
 // Whoever takes over finishes steps 4 and 5. A release that knows of no moves finds no position in the root, and stops.
-import { BrokerError } from '../../amqp/errors.ts';
-import type { Clock } from '../../clock.ts';
-import { codeOf, describe } from '../../errors.ts';
-import { ignore } from '../../waiting.ts';
-import type { Checkpoint, Journal } from '../checkpoint.ts';
+import { BrokerError } from '../../../amqp/errors.ts';
+import type { Clock } from '../../../clock.ts';
+import { codeOf, describe } from '../../../errors.ts';
+import { ignore } from '../../../waiting.ts';
+import type { Checkpoint, Journal } from '../../checkpoint.ts';
 import { cannotKeep, type JournalStore } from './journal-entry.ts';
 import { findRoute, isContinuation, leave, newContinuation, type Route, streamUntil } from './journal-route.ts';
 import { type Content, JournalStream, takenOver } from './journal-stream.ts';

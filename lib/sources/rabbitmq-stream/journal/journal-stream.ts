@@ -4,8 +4,8 @@
 // other with that number or a lower one does not. A writer reads its own entry back to learn which it is. So to take over is
 // to write the same thing again, and an owner that has been replaced can record nothing more.
 import { randomUUID } from 'node:crypto';
-import { MillraceError } from '../../errors.ts';
-import { unlessAborted } from '../../waiting.ts';
+import { MillraceError } from '../../../errors.ts';
+import { unlessAborted } from '../../../waiting.ts';
 import type { Append, Entry, JournalStore, Stored } from './journal-entry.ts';
 import { Tail } from './journal-tail.ts';
 import { SegmentGauge, type Size } from './segment-gauge.ts';

@@ -3,7 +3,7 @@
 // https://www.rabbitmq.com/docs/conversions, and a test compares the two on a real broker.
 import { isUtf8 } from 'node:buffer';
 import type { ConsumeMessage, MessageProperties } from 'amqplib';
-import { readString, stringBytes } from '../../amqp/strings.ts';
+import { readString, stringBytes } from '../../../amqp/strings.ts';
 import { type Value, ValueReader } from './amqp10-values.ts';
 
 /** In the order of their codes, which start at 0x70. */

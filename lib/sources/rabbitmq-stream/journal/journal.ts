@@ -1,11 +1,11 @@
 // A journal in the broker: a small stream of its own for each partition and sink.
-import type { SharedConnection } from '../../amqp/connection.ts';
-import { NOT_FOUND } from '../../amqp/errors.ts';
-import { blocked } from '../../amqp/publish-probe.ts';
-import type { Clock, Timer } from '../../clock.ts';
-import { codeOf } from '../../errors.ts';
-import { ignore } from '../../waiting.ts';
-import type { Checkpoint } from '../checkpoint.ts';
+import type { SharedConnection } from '../../../amqp/connection.ts';
+import { NOT_FOUND } from '../../../amqp/errors.ts';
+import { blocked } from '../../../amqp/publish-probe.ts';
+import type { Clock, Timer } from '../../../clock.ts';
+import { codeOf } from '../../../errors.ts';
+import { ignore } from '../../../waiting.ts';
+import type { Checkpoint } from '../../checkpoint.ts';
 import { JournalLog } from './journal-log.ts';
 import { findRoute } from './journal-route.ts';
 import { BrokerJournalStore, type Waiting } from './journal-store.ts';

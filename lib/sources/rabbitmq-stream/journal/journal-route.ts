@@ -1,6 +1,6 @@
 // Finds the stream in which a journal goes on, starting from the one that has the journal's name.
 import { randomBytes } from 'node:crypto';
-import type { Clock } from '../../clock.ts';
+import type { Clock } from '../../../clock.ts';
 import { type JournalStore, Overtaken } from './journal-entry.ts';
 import { JournalStream } from './journal-stream.ts';
 

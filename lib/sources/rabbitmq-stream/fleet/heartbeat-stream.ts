@@ -3,15 +3,15 @@
 // The queue's count of consumers falls the moment that a worker dies, but it keeps those of a node that is down for as
 // long as the node is. So it is only the most workers that there can be.
 import type { Channel, ConfirmChannel, ConsumeMessage } from 'amqplib';
-import type { ConnectionPair, SharedConnection } from '../../amqp/connection.ts';
-import { BrokerError, brokerSays, isMissingQueue } from '../../amqp/errors.ts';
-import { ensure } from '../../amqp/topology.ts';
-import { codeOf } from '../../errors.ts';
-import { ignore } from '../../waiting.ts';
-import type { PipelineInfo } from '../source.ts';
-import { heartbeatStream, workersQueue } from './names.ts';
-import { consumeFrom, endOf, SILENCE_MS } from './peek.ts';
-import { withReplica } from './replicas.ts';
+import type { ConnectionPair, SharedConnection } from '../../../amqp/connection.ts';
+import { BrokerError, brokerSays, isMissingQueue } from '../../../amqp/errors.ts';
+import { ensure } from '../../../amqp/topology.ts';
+import { codeOf } from '../../../errors.ts';
+import { ignore } from '../../../waiting.ts';
+import type { PipelineInfo } from '../../source.ts';
+import { heartbeatStream, workersQueue } from '../names.ts';
+import { consumeFrom, endOf, SILENCE_MS } from '../peek.ts';
+import { withReplica } from '../replicas.ts';
 import { type Heartbeat, parseHeartbeat } from './roster.ts';
 
 const ARGUMENTS = {

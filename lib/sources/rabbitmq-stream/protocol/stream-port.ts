@@ -1,11 +1,11 @@
 // Finds the stream plugin's port. Only its protocol shows what is at the offsets that AMQP passes over.
 import { z } from 'zod';
-import type { RabbitmqConfig } from '../../amqp/config.ts';
-import { BrokerError, brokerSays } from '../../amqp/errors.ts';
-import { managementOf } from '../../amqp/management.ts';
-import type { Clock } from '../../clock.ts';
-import { ignore } from '../../waiting.ts';
-import type { Start } from './peek.ts';
+import type { RabbitmqConfig } from '../../../amqp/config.ts';
+import { BrokerError, brokerSays } from '../../../amqp/errors.ts';
+import { managementOf } from '../../../amqp/management.ts';
+import type { Clock } from '../../../clock.ts';
+import { ignore } from '../../../waiting.ts';
+import type { Start } from '../peek.ts';
 import type { StreamAddress } from './stream-socket.ts';
 import { Subscription } from './subscription.ts';
 

@@ -3,10 +3,10 @@
 import { hostname } from 'node:os';
 import { unescape as percentDecode } from 'node:querystring';
 import type { Duplex } from 'node:stream';
-import type { Tls } from '../../amqp/connect.ts';
-import { passwordLogin } from '../../amqp/login.ts';
-import type { Clock, Timer } from '../../clock.ts';
-import { ignore } from '../../waiting.ts';
+import type { Tls } from '../../../amqp/connect.ts';
+import { passwordLogin } from '../../../amqp/login.ts';
+import type { Clock, Timer } from '../../../clock.ts';
+import { ignore } from '../../../waiting.ts';
 import { type StreamAddress, streamSocket } from './stream-socket.ts';
 
 const [PEER_PROPERTIES, SASL_HANDSHAKE, SASL_AUTHENTICATE, TUNE, OPEN, CLOSE, HEARTBEAT] = [17, 18, 19, 20, 21, 22, 23];

@@ -1,6 +1,6 @@
 // What a journal's streams hold, and the calls on them that the journal is built from.
 import { z } from 'zod';
-import { BrokerError } from '../../amqp/errors.ts';
+import { BrokerError } from '../../../amqp/errors.ts';
 import { storedCheckpoint } from './stored-checkpoint.ts';
 
 const count = z.int().min(0);

@@ -2,7 +2,7 @@
 //
 // Workers can disagree about the plan: during a deploy they have different pipelines, and one may be unable to hear a
 // pipeline's heartbeats. That must neither leave a partition unread nor pass it back and forth for ever.
-import type { Clock } from '../../clock.ts';
+import type { Clock } from '../../../clock.ts';
 import { assign, type Owners, type PipelineFleet } from './assignment.ts';
 
 /** After this, a vacant partition is placed by its own pipeline's heartbeats alone, which all of its workers hear. */

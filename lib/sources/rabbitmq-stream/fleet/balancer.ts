@@ -1,6 +1,6 @@
 // Spreads the partitions of all of a process's pipelines over the fleet together, so that pipelines with one partition each
 // do not all go to the same worker.
-import type { Clock, Timer } from '../../clock.ts';
+import type { Clock, Timer } from '../../../clock.ts';
 import { assign, type Owners, type PipelineFleet } from './assignment.ts';
 
 const TICK_MS = 1000;

@@ -1,9 +1,9 @@
 // Reads a stream's entries as the broker stores them, over the stream protocol. They come in chunks, which are read an
 // entry at a time, since a chunk has no limit on its size.
-import type { Tls } from '../../amqp/connect.ts';
-import { BrokerError, brokerSays } from '../../amqp/errors.ts';
-import type { Clock } from '../../clock.ts';
-import { type Start, secondsOf } from './peek.ts';
+import type { Tls } from '../../../amqp/connect.ts';
+import { BrokerError, brokerSays } from '../../../amqp/errors.ts';
+import type { Clock } from '../../../clock.ts';
+import { type Start, secondsOf } from '../peek.ts';
 import { properties, RESPONSE, StreamConnection, string, uint } from './stream-connection.ts';
 import type { StreamAddress } from './stream-socket.ts';
 

@@ -1,13 +1,13 @@
 // Keeps this worker among a pipeline's workers: it sends its heartbeats, and hears everyone's.
-import type { ConnectionPair } from '../../amqp/connection.ts';
-import { BrokerError } from '../../amqp/errors.ts';
-import { blocked } from '../../amqp/publish-probe.ts';
-import type { Clock, Timer } from '../../clock.ts';
-import { ignore } from '../../waiting.ts';
-import type { PipelineInfo } from '../source.ts';
+import type { ConnectionPair } from '../../../amqp/connection.ts';
+import { BrokerError } from '../../../amqp/errors.ts';
+import { blocked } from '../../../amqp/publish-probe.ts';
+import type { Clock, Timer } from '../../../clock.ts';
+import { ignore } from '../../../waiting.ts';
+import type { PipelineInfo } from '../../source.ts';
+import { heartbeatStream } from '../names.ts';
+import { NoReplica } from '../replicas.ts';
 import { CANCELLED, HeartbeatStream } from './heartbeat-stream.ts';
-import { heartbeatStream } from './names.ts';
-import { NoReplica } from './replicas.ts';
 import { type Heartbeat, Roster, type WorkerState } from './roster.ts';
 
 /** A heartbeat that takes longer is reported, and after the second the stream is opened again. */

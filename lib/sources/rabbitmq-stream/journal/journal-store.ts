@@ -1,12 +1,12 @@
 // A journal's streams on RabbitMQ.
 import type { Channel, ConsumeMessage } from 'amqplib';
-import type { SharedConnection } from '../../amqp/connection.ts';
-import { brokerSays, isMissingQueue } from '../../amqp/errors.ts';
-import { declare, exists } from '../../amqp/topology.ts';
-import { ignore, unlessAborted } from '../../waiting.ts';
+import type { SharedConnection } from '../../../amqp/connection.ts';
+import { brokerSays, isMissingQueue } from '../../../amqp/errors.ts';
+import { declare, exists } from '../../../amqp/topology.ts';
+import { ignore, unlessAborted } from '../../../waiting.ts';
+import { consumeFrom, offsetOf, SILENCE_MS } from '../peek.ts';
+import { onReplica } from '../replicas.ts';
 import { type Append, cannotKeep, type JournalStore, Overtaken, parseEntry, type Stored } from './journal-entry.ts';
-import { consumeFrom, offsetOf, SILENCE_MS } from './peek.ts';
-import { onReplica } from './replicas.ts';
 import { SEGMENT_BYTES } from './segment-gauge.ts';
 
 const ROOT = {
