@@ -172,8 +172,8 @@ export class Writer {
     } else if (outcome.kind === 'refused') this.#refuseSome(queue, batch, outcome.refusals);
     else if (outcome.kind === 'retry') this.#retry(queue, batch, outcome, isCurrent);
     else {
-      const halves = queue.halves(batch);
-      if (halves) queue.putFirst(...halves);
+      const parts = outcome.at ? [batch.slice(0, outcome.at), batch.slice(outcome.at)] : queue.halves(batch);
+      if (parts) queue.putFirst(...parts);
       else this.#refuse(batch, TOO_LARGE);
     }
     // A refusal can be decided without asking the sink, so it is no sign of health unless nothing is left to try.

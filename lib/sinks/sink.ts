@@ -41,8 +41,8 @@ export type Outcome =
   | { kind: 'accepted'; isUnsent?: boolean }
   /** Nothing is stored. These messages, one at least, can never be; the others should be sent again. */
   | { kind: 'refused'; refusals: Refusal[] }
-  /** Nothing is stored, because the batch is too large. Only for a batch of two or more. */
-  | { kind: 'split' }
+  /** Nothing is stored, because the batch is too large, or only the part before `at` can go now. Only for two or more. */
+  | { kind: 'split'; at?: number }
   | Retry;
 
 /** The error's message may quote a body, so it goes with the parked copy, and only the stack goes to the log. */

@@ -23,7 +23,7 @@ import { Patience } from './patience.ts';
 /** BigQuery forgets a write stream after three days without traffic. */
 const IDLE_MS = 86_400_000;
 /** How long a batch waits for a message in its midst to be parked, before the part ahead of that message goes alone. */
-const PARKING_MS = 500;
+const PARKING_MS = 20;
 /** Of parked offsets. They take a few bytes each, in every checkpoint. */
 const MANY_RANGES = 200;
 
@@ -136,8 +136,11 @@ export class ExactlyOnce implements Committer {
     await this.blocker(first);
     // A message is parked when all sinks have answered, and another table may be waiting for these rows' own answer.
     const inTheMidst = this.blocker(last);
-    if (inTheMidst && !(await this.#clock.within(PARKING_MS, inTheMidst)) && !ended.aborted) return { kind: 'split' };
-    return this.#appendInTurn(rows, false);
+    if (inTheMidst) await this.#clock.within(PARKING_MS, inTheMidst);
+    const parking = [...this.#parking.keys()].reduce((least, { next }) => Math.min(least, next), Infinity);
+    if (parking >= last.next || ended.aborted) return this.#appendInTurn(rows, false);
+    const at = rows.findIndex(({ mark }) => mark.next > parking);
+    return at > 0 ? { kind: 'split', at } : this.write(rows);
   }
 
   /** The same, for replayed messages in any order. One that the table does not lack is accepted, and not written. */
@@ -240,8 +243,13 @@ export class ExactlyOnce implements Committer {
       this.#leave();
       return this.#append(all, isReplay);
     }
-    // The refusals count from the first row that was sent.
-    return outcome.kind === 'refused' && rows.length < all.length ? { kind: 'split' } : outcome;
+    if (outcome.kind !== 'refused') return outcome;
+    // They count only the rows that were sent.
+    const refusals = outcome.refusals.map((refusal) => ({
+      ...refusal,
+      index: all.indexOf(rows[refusal.index] as Row),
+    }));
+    return { kind: 'refused', refusals };
   }
 
   async #settleDoubt(): Promise<Retry | undefined> {
