@@ -103,8 +103,11 @@ async function rewind(scope: Scope, options: RewindOptions): Promise<number> {
       const atOffset: Choice = (position) => {
         if (position && forward.has(partition) && furthest(position) > to) return position;
         // What was parked from the old stream has nothing to do with the new one's offsets.
-        const fresh = { before: to, offsets: '', incarnation: clock.now() };
-        return { next: to, parked: recreated.has(partition) ? fresh : position?.parked };
+        if (recreated.has(partition))
+          return { next: to, parked: { before: to, offsets: '', incarnation: clock.now() } };
+        // A replay that is in doubt is left for the next owner to settle, wherever the sink goes on.
+        const plan = position?.plan?.replayed && { ...position.plan, mark: { next: to } };
+        return { next: to, parked: position?.parked, plan };
       };
       const choice =
         own && options.to === 'table'

@@ -2,6 +2,7 @@
 import type { Channel, ChannelModel, ConfirmChannel } from 'amqplib';
 import { backoffMs } from '../backoff.ts';
 import { type Clock, systemClock, type Timer } from '../clock.ts';
+import { shared } from '../shared.ts';
 import { ignore } from '../waiting.ts';
 import { connect, type Tls } from './connect.ts';
 import { allFailed, BrokerError, brokerSays, hostAndPort } from './errors.ts';
@@ -53,6 +54,7 @@ export class SharedConnection {
   #notBefore = 0;
   #lift = ignore;
   #siblings: SharedConnection[] | undefined;
+  readonly #apart = new Map<string, SharedConnection>();
   #isSibling = false;
   #channels = 0;
   #idle: Timer | undefined;
@@ -78,12 +80,20 @@ export class SharedConnection {
     const rounds = Math.ceil(LEAST_SIBLINGS / urls.length);
     this.#siblings ??= Array.from({ length: rounds }, () => urls)
       .flat()
-      .map((url) => {
-        const sibling = new SharedConnection({ urls: [url], tls, first: 0 }, this.#role, this.clock);
-        sibling.#isSibling = true;
-        return sibling;
-      });
+      .map((url) => this.#createSibling({ urls: [url], tls, first: 0 }));
     return this.#siblings;
+  }
+
+  /** A connection to the same node, for one user that may make the broker end it. It closes with this one. */
+  apartFor(user: string): SharedConnection {
+    if (this.#closed.signal.aborted) return this;
+    return shared(this.#apart, [user], () => this.#createSibling({ ...this.#endpoints }));
+  }
+
+  #createSibling(endpoints: Endpoints): SharedConnection {
+    const sibling = new SharedConnection(endpoints, this.#role, this.clock);
+    sibling.#isSibling = true;
+    return sibling;
   }
 
   /** The first numbers of the broker's version. */
@@ -111,7 +121,8 @@ export class SharedConnection {
   async close(): Promise<void> {
     this.#closed.abort();
     this.#idle?.cancel();
-    await Promise.all([this.#hangUp(), ...(this.#siblings ?? []).map((sibling) => sibling.close())]);
+    const others = [...(this.#siblings ?? []), ...this.#apart.values()];
+    await Promise.all([this.#hangUp(), ...others.map((other) => other.close())]);
   }
 
   async #hangUp(): Promise<void> {

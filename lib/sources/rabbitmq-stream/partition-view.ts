@@ -19,6 +19,8 @@ interface Known {
   hadBatches?: boolean | undefined;
   /** Reading it over AMQP may be what ended a connection, and the stream protocol has not been tried since. */
   hasCrashed?: boolean;
+  /** It has been so once, and so is no longer read on a connection that other pipelines share. */
+  isReadApart?: boolean;
   /** The offset that its last reader could not pass. */
   stoppedAt?: number | undefined;
 }
@@ -47,9 +49,9 @@ export class PartitionView {
   constructor(connection: SharedConnection, config: RabbitmqConfig, name: string) {
     const pipeline = pipelines.get(config) ?? { port: new StreamPort(config, connection.clock), partitions: new Map() };
     pipelines.set(config, pipeline);
-    this.connection = connection;
     this.name = name;
     this.known = shared(pipeline.partitions, [name], () => ({ hasBatches: false }));
+    this.connection = this.known.isReadApart ? connection.apartFor(name) : connection;
     this.#port = pipeline.port;
   }
 
@@ -78,7 +80,7 @@ export class PartitionView {
       // A connection tells its channels of its end before it tells anyone why.
       await Promise.resolve();
       if (!isOld || !/INTERNAL.ERROR/.test(this.connection.loss?.message ?? '')) return false;
-      this.known.hasBatches = this.known.hasCrashed = true;
+      this.known.hasBatches = this.known.hasCrashed = this.known.isReadApart = true;
       return true;
     };
   }

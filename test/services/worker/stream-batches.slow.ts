@@ -4,6 +4,7 @@ import { after, before, describe, test } from 'node:test';
 import { rabbitmq } from '../../../lib/amqp/config.ts';
 import { systemClock } from '../../../lib/clock.ts';
 import { Account } from '../../../lib/pipeline/budget.ts';
+import { PartitionView } from '../../../lib/sources/rabbitmq-stream/partition-view.ts';
 import { streamSocket } from '../../../lib/sources/rabbitmq-stream/protocol/stream-socket.ts';
 import type { Consumer } from '../../../lib/sources/source.ts';
 import { Sources } from '../../../lib/sources/sources.ts';
@@ -268,7 +269,7 @@ describe('other gaps', { concurrency: 4 }, () => {
     const reading = open({ stream_port: broker.streamPort }).consume();
     assert.deepEqual(await reading.received(200), range(200));
     assert.ok(dials() < 10, `${dials()} connections`);
-    assert.deepEqual([reading.lost, reading.entries], [[], []]);
+    assert.deepEqual([reading.lost, reading.entries.filter(({ severity }) => severity !== 'INFO')], [[], []]);
     assert.doesNotMatch(await reading.checked(), /compressed/);
   });
 
@@ -357,12 +358,22 @@ test('a plain stream opens no connection to the port, and a sample reads its end
 });
 
 test('RabbitMQ 3.13 ends the connection at a batch, which is then explained or read', async (t) => {
-  const old = await startBroker({ series: '3.13', stream: true });
+  const old = await startBroker({ ...QUICK_TIMERS, series: '3.13', stream: true });
   t.after(() => old.close());
-  const { send, open } = await setUp(t, {}, old);
+  const { send, open, vhost } = await setUp(t, {}, old);
   for (const chunk of [plain(2, 0), [batch(3, 2)], plain(1, 5)]) await send(...chunk);
   const blind = open({}).consume();
   assert.match(await blind.stopped(), /RabbitMQ 3 ended the connection that was reading ledger.*`stream_port`/);
+  // Later attempts end only a connection of the partition's own, and leave the one that other pipelines share.
+  const consumers = () => vhost.api('GET', `/consumers/${vhost.name}`);
+  const sharedOne = () =>
+    until(async () => (await consumers()).find(({ queue }) => queue.name.endsWith('.retry'))?.consumer_tag);
+  const untilTried = (times) => until(() => attempts.mock.callCount() >= times, 'more attempts');
+  const attempts = t.mock.method(PartitionView.prototype, 'watchForCrash');
+  await untilTried(2);
+  const tag = await sharedOne();
+  await untilTried(attempts.mock.callCount() + 3);
+  assert.equal(await sharedOne(), tag);
   await blind.close();
   const reading = open().consume();
   await until(() => reading.got.includes(5), 'the last message');
@@ -372,11 +383,11 @@ test('RabbitMQ 3.13 ends the connection at a batch, which is then explained or r
   assert.match(await open().checked(), /has offsets 0 to 9/);
 });
 
-test('with the plugin off, the management API says that a gap hides nothing', async (t) => {
-  const { send, storeOffsets, open } = await setUp(t);
-  await send(...plain(1, 0));
-  await storeOffsets(5);
-  await send(...plain(1, 1));
+test('batches from before the plugin was turned off are not skipped', async (t) => {
+  const { send, open } = await setUp(t);
+  for (const chunk of [plain(1, 0), [batch(5, 1)], plain(1, 6)]) await send(...chunk);
   await broker.ctl('eval', 'rabbit:stop_apps([rabbitmq_stream]).');
-  assert.deepEqual(await open({ management_url: broker.managementUrl }).consume().received(2), [0, 1]);
+  const reading = open({ management_url: broker.managementUrl }).consume();
+  assert.match(await reading.stopped(), /offsets 1 to 5.*has that plugin off.*`stream_port: none`/);
+  assert.deepEqual(reading.got, [0]);
 });

@@ -189,25 +189,31 @@ describe('a replay writes each row once', { concurrency: 3 }, () => {
     assert.deepEqual(await ledger.stored(), range(40));
   });
 
-  test('when its append was in doubt and BigQuery has forgotten the write stream', async (t) => {
-    const ledger = await setUp(t);
-    const { faults, committed } = ledger.google.bigquery;
-    await ledger.publish(range(10));
-    await ledger.work();
-    ledger.mend();
-    await ledger.replay();
-    faults.set({ loseReply: true, containing: '"n":3,' });
-    const doomed = ledger.startWorker();
-    await ledger.untilStored(10);
-    await doomed.process.kill();
-    faults.clear();
-    committed.expire();
-    const worker = ledger.startWorker();
-    await worker.logged(/cannot be told whether bigquery has the last messages that were replayed/);
-    assert.equal((await ledger.run('rewind', '--sink', 'bigquery', '--to', 'table', '--yes')).code, 0);
-    await ledger.settle([worker]);
-    assert.deepEqual(await ledger.stored(), range(10));
-  });
+  for (const [what, to] of [
+    ['BigQuery has forgotten the write stream', 'table'],
+    ['the table is rewound', 'next'],
+  ]) {
+    test(`when its append was in doubt and ${what}`, async (t) => {
+      const ledger = await setUp(t);
+      const { faults, committed } = ledger.google.bigquery;
+      await ledger.publish(range(10));
+      await ledger.work();
+      ledger.mend();
+      await ledger.replay();
+      faults.set({ loseReply: true, containing: '"n":3,' });
+      const doomed = ledger.startWorker();
+      await ledger.untilStored(10);
+      await doomed.process.kill();
+      faults.clear();
+      if (to === 'table') {
+        committed.expire();
+        await ledger.startWorker().logged(/cannot be told whether bigquery has the last messages that were replayed/);
+      }
+      assert.equal((await ledger.run('rewind', '--sink', 'bigquery', '--to', to, '--yes')).code, 0);
+      await ledger.work();
+      assert.deepEqual(await ledger.stored(), range(10));
+    });
+  }
 });
 
 describe('a copy is not dropped', { concurrency: 3 }, () => {

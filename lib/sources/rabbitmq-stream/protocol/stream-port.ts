@@ -21,7 +21,7 @@ const overview = z.object({ listeners: z.array(z.object({ protocol: z.string(), 
 /** Why there is no subscription. */
 export interface NoPort {
   /**
-   * `unused`   the config or the broker says that no producer compresses
+   * `unused`   the config says that no producer compresses
    * `unknown`  it has never answered, so the plugin may well be off
    * `down`     the config names it, it has answered before, or the partition has had batches
    */
@@ -61,6 +61,7 @@ export class StreamPort {
   }
 
   async subscribe(stream: string, from: Start): Promise<Subscription | NoPort> {
+    if (this.#config.stream_port === 'none') return { state: 'unused', cause: 'The config has `stream_port: none`.' };
     const began = this.#clock.monotonic();
     if (this.#slow && began < this.#slow.until) return this.#slow.failure;
     const problems = new Map<string, string>();
@@ -68,12 +69,13 @@ export class StreamPort {
     const again = this.#answered && (await tryEach([this.#answered]));
     if (again) return again;
     const addresses = await this.#addresses();
-    if (typeof addresses === 'string') return { state: 'unused', cause: addresses };
-    const subscription = await tryEach(addresses);
+    const subscription = addresses && (await tryEach(addresses));
     if (subscription) return subscription;
 
     const state = this.#answered || this.#config.stream_port ? 'down' : 'unknown';
-    const failure = { state, cause: [...problems.values()].sort().join(' ') || 'Its port is not known.' } as const;
+    // A stream keeps the batches that it got while the plugin was on.
+    const why = addresses ? [...problems.values()].sort().join(' ') : 'The broker has that plugin off.';
+    const failure = { state, cause: why || 'Its port is not known.' } as const;
     const now = this.#clock.monotonic();
     if (state === 'unknown' && now - began > SLOW_MS) this.#slow = { until: now + REMEMBER_MS, failure };
     return failure;
@@ -99,16 +101,15 @@ export class StreamPort {
     return first;
   }
 
-  /** Every host with every port, since only a node that has a replica serves a stream. Or why there is no need. */
-  async #addresses(): Promise<StreamAddress[] | string> {
+  /** Every host with every port, since only a node that has a replica serves a stream. Undefined if the plugin is off. */
+  async #addresses(): Promise<StreamAddress[] | undefined> {
     const { stream_port: named, url: texts } = this.#config;
     const urls = texts.map((text) => new URL(text));
-    if (named === 'none') return 'The config has `stream_port: none`.';
-    if (named) return urls.flatMap((url) => [named].flat().map((port) => ({ url, port })));
+    if (named && named !== 'none') return urls.flatMap((url) => [named].flat().map((port) => ({ url, port })));
     const api = managementOf(this.#config, this.#clock);
     const { listeners = [] } = (await api?.get('/overview', overview).catch(() => undefined)) ?? {};
     if (listeners.length === 0) return usualAddresses(urls);
-    if (!listeners.some(({ protocol }) => protocol.startsWith('stream'))) return 'The broker has that plugin off.';
+    if (!listeners.some(({ protocol }) => protocol.startsWith('stream'))) return undefined;
     return urls.flatMap((url) =>
       listeners.filter(({ protocol }) => protocol === portsOf(url).listener).map(({ port }) => ({ url, port })),
     );
