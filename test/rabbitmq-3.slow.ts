@@ -3,6 +3,9 @@ import assert from 'node:assert/strict';
 import { after, before, describe, test } from 'node:test';
 import { status } from '@grpc/grpc-js';
 import amqp from 'amqplib';
+import { SharedConnection } from '../lib/amqp/connection.ts';
+import { whyUnsafeToRead } from '../lib/amqp/requeue-safety.ts';
+import { ensureCompanion } from '../lib/amqp/topology.ts';
 import { startProxy } from '../local/proxy.ts';
 import { type LocalBroker, startBroker } from '../local/rabbitmq/broker.ts';
 import { QUICK_TIMERS } from '../local/rabbitmq/quick-timers.ts';
@@ -79,6 +82,14 @@ for (const series of ['3.12', '3.13']) {
       w.start(['worker']);
       await until(async () => (await w.stored()).length === 210);
       assert.deepEqual(await w.faultyQueues({ management_url: w.vhost.managementUrl }), []);
+    });
+
+    test('a retry queue that Millrace made is safe to read, though its name fills the whole of a refusal', async (t) => {
+      const connection = new SharedConnection({ urls: [(await freshVhost(t, broker)).url], first: 0 }, 'consuming');
+      t.after(() => connection.close());
+      const name = `${'payments-ledger-events.'.repeat(5)}retry`;
+      await ensureCompanion(connection, name);
+      assert.equal(await whyUnsafeToRead(connection, name), undefined);
     });
 
     test('companions with a limit of -1 are not read, and the source is still delivered whole', async (t) => {

@@ -102,12 +102,12 @@ async function rewind(scope: Scope, options: RewindOptions): Promise<number> {
       // The workers may have passed it since, and what was not announced must not be written again.
       const atOffset: Choice = (position) => {
         if (position && forward.has(partition) && furthest(position) > to) return position;
+        const mark = { next: to, hadBatches: position?.hadBatches };
         // What was parked from the old stream has nothing to do with the new one's offsets.
-        if (recreated.has(partition))
-          return { next: to, parked: { before: to, offsets: '', incarnation: clock.now() } };
+        if (recreated.has(partition)) return { ...mark, parked: { before: to, offsets: '', incarnation: clock.now() } };
         // A replay that is in doubt is left for the next owner to settle, wherever the sink goes on.
-        const plan = position?.plan?.replayed && { ...position.plan, mark: { next: to } };
-        return { next: to, parked: position?.parked, plan };
+        const plan = position?.plan?.replayed && { ...position.plan, mark };
+        return { ...mark, parked: position?.parked, plan };
       };
       const choice =
         own && options.to === 'table'

@@ -6,7 +6,7 @@ import { z } from 'zod';
 import type { SharedConnection } from './connection.ts';
 import { brokerSays } from './errors.ts';
 import { type Management, table } from './management.ts';
-import { queueArguments } from './topology.ts';
+import { companionArguments, queueArguments } from './topology.ts';
 
 export type Arguments = Record<string, unknown>;
 
@@ -57,7 +57,12 @@ async function byDeclaring(connection: SharedConnection, queue: string): Promise
     } catch (error) {
       const [, name] = /^PRECONDITION_FAILED - inequivalent arg '([\w-]+)'/.exec(brokerSays(error)) ?? [];
       if (!name) return undefined;
-      const value = currentValue(name, brokerSays(error), guess[name]);
+      const value = currentValue(
+        name,
+        brokerSays(error),
+        guess[name],
+        { ...LIKELY, ...companionArguments(queue) }[name],
+      );
       if (value === guess[name]) return undefined;
       guess[name] = value;
     }
@@ -65,10 +70,10 @@ async function byDeclaring(connection: SharedConnection, queue: string): Promise
   return undefined;
 }
 
-function currentValue(name: string, reply: string, guessed: unknown): unknown {
+function currentValue(name: string, reply: string, guessed: unknown, likely: unknown): unknown {
   if (reply.endsWith('but current is none')) return undefined;
   const [, text] = /but current is (?:the value )?'(.*?)'(?: of type '\w+')?$/s.exec(reply) ?? [];
-  if (text === undefined) return guessed === LIKELY[name] ? undefined : (LIKELY[name] ?? guessed);
+  if (text === undefined) return guessed === likely ? undefined : (likely ?? guessed);
   if (name.startsWith('x-dead-letter')) return text;
   return /^(true|false|-?\d+)$/.test(text) ? JSON.parse(text) : text;
 }

@@ -15,7 +15,7 @@ async function setUp(lacking, answer = () => ({ outcome: { kind: 'accepted' } })
   const journal = {
     checkpoint: { next: 10, parked: parked.toStored(10) },
     ended: new AbortController().signal,
-    save: async (checkpoint) => void (journal.checkpoint = checkpoint),
+    save: async (checkpoint) => Object.assign(journal, { checkpoint }),
   };
   const calls = [];
   const streams = {
