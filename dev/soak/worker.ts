@@ -17,6 +17,9 @@ const PROBE = `--expose-gc --import=${new URL('heap-probe.js', import.meta.url).
 
 export const urlThrough = (port: number) => `amqp://guest:guest@127.0.0.1:${port}?heartbeat=${HEARTBEAT_SECONDS}`;
 
+/** V8 sizes its heap from the machine's memory, and on a large one lets garbage pile up for longer. */
+const AS_ON_1_GIB = '--max-old-space-size=512 --max-semi-space-size=16';
+
 export class Worker {
   /** By the name of the node that each leads to, in the order in which the worker tries them. */
   readonly proxies: ReadonlyMap<string, TcpProxy>;
@@ -79,7 +82,7 @@ export class Worker {
 
   #start(): Command {
     const urls = [...this.proxies.values()].map(({ port }) => urlThrough(port));
-    const env = { ...this.#envFor(urls), PORT: '0', NODE_OPTIONS: PROBE };
+    const env = { ...this.#envFor(urls), PORT: '0', NODE_OPTIONS: `${AS_ON_1_GIB} ${PROBE}` };
     return startCommand('worker', env, (entry: LogEntry & { liveBytes?: number }) => {
       this.#liveBytes ??= entry.liveBytes;
       if (isWarningOrWorse(entry)) this.warnings = [...this.warnings, entry.message].slice(-KEPT_WARNINGS);
