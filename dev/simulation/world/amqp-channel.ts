@@ -3,8 +3,8 @@ import { EventEmitter } from 'node:events';
 import type { Envelope, Process } from '../run.ts';
 import { type Broker, Refusal } from './broker.ts';
 import { BrokerChannel, type Delivered } from './broker-channel.ts';
+import type { Arguments } from './consumer.ts';
 import type { Link } from './link.ts';
-import type { Arguments } from './queues.ts';
 
 type Tagged = Pick<Delivered, 'fields'>;
 type Confirmed = (error: Error | null) => void;

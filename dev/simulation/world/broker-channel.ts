@@ -1,8 +1,11 @@
 // The broker's end of a channel: its consumers, and the deliveries that they have not settled.
 import type { Process } from '../run.ts';
 import { type Broker, invalidArgument, Refusal } from './broker.ts';
-import type { Arguments, Consumer, Entry } from './queues.ts';
+import type { Arguments, Consumer as Bare, Entry } from './consumer.ts';
+import type { Queue } from './queues.ts';
 import { Stream } from './stream.ts';
+
+type Consumer = Bare & { readonly queue: Queue | Stream };
 
 export interface Delivered {
   content: Buffer;

@@ -1,8 +1,9 @@
 // RabbitMQ: its queues and exchanges, and the state of its faults.
 import type { Envelope, Process, Run } from '../run.ts';
 import { Cluster } from './cluster.ts';
+import type { Arguments } from './consumer.ts';
 import type { Faults } from './faults.ts';
-import { type Arguments, Queue } from './queues.ts';
+import { Queue } from './queues.ts';
 import { Stream } from './stream.ts';
 
 /** The broker closes the channel with this. Workers read these sentences, so they are RabbitMQ's own. */

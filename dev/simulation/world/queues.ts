@@ -1,33 +1,8 @@
 // RabbitMQ 4.2's classic and quorum queues.
 import type { Envelope, Process, Run } from '../run.ts';
-import type { Stream } from './stream.ts';
-
-export type Arguments = Record<string, unknown>;
+import { type Arguments, type Consumer, type Entry, hasCredit } from './consumer.ts';
 
 const DEFAULT_DELIVERY_LIMIT = 20;
-
-export interface Entry {
-  readonly envelope: Envelope;
-  /** Its place in the order of publishing. In a stream, its offset. */
-  readonly index: number;
-  /** How often it has been returned to the queue. */
-  returns: number;
-}
-
-export interface Consumer {
-  readonly queue: Queue | Stream;
-  readonly process: Process;
-  /** Zero is no limit. */
-  readonly prefetch: number;
-  unacked: number;
-  /** In a stream, where it reads next. */
-  cursor: number;
-  deliver(entry: Entry, headers: Arguments): void;
-  /** The broker ends it, and tells the client. */
-  cancelled(): void;
-}
-
-export const hasCredit = ({ prefetch, unacked }: Consumer) => prefetch === 0 || unacked < prefetch;
 
 export class Queue {
   readonly name: string;

@@ -2,7 +2,7 @@
 import type { Envelope, Process, Run } from '../run.ts';
 import type { Batch } from '../scenario/types.ts';
 import { EPOCH } from '../timeline.ts';
-import { type Arguments, type Consumer, hasCredit } from './queues.ts';
+import { type Arguments, type Consumer, hasCredit } from './consumer.ts';
 
 const DEFAULT_SEGMENT_BYTES = 500_000_000;
 const SEGMENT_CHUNKS = 256_000;
