@@ -12,6 +12,7 @@ import {
 } from '../../../lib/sources/rabbitmq-stream/journal/journal.ts';
 import { JournalLog } from '../../../lib/sources/rabbitmq-stream/journal/journal-log.ts';
 import { BrokerJournalStore } from '../../../lib/sources/rabbitmq-stream/journal/journal-store.ts';
+import { Tail } from '../../../lib/sources/rabbitmq-stream/journal/journal-tail.ts';
 import { startBroker } from '../../../local/rabbitmq/broker.ts';
 import { QUICK_TIMERS } from '../../../local/rabbitmq/quick-timers.ts';
 import { freshVhost } from '../../support/broker.ts';
@@ -67,6 +68,7 @@ test("a takeover does not read the last release's long journal, and then leaves 
     await vhost.publish(NAME, range(Math.min(20_000, ENTRIES + 1 - from), from).map(old));
   for (const late of [old(5), old(6), '{"id":"probe","number":0}', 'junk']) await vhost.publish(NAME, [late]);
 
+  const seen = t.mock.method(Tail.prototype, 'add');
   const start = performance.now();
   assert.equal((await position()).next, ENTRIES);
   const read = performance.now();
@@ -74,7 +76,8 @@ test("a takeover does not read the last release's long journal, and then leaves 
   const [readMs, takeoverMs] = [read - start, performance.now() - read].map(Math.round);
   t.diagnostic(`${ENTRIES} entries: read in ${readMs} ms, taken over in ${takeoverMs} ms`);
   assert.equal(journal.checkpoint.next, ENTRIES);
-  assert.ok(readMs + takeoverMs < 5000);
+  assert.ok(seen.mock.callCount() < 5000, `${seen.mock.callCount()} entries were read`);
+  seen.mock.restore();
   // A shorter one is not worth leaving.
   if (ENTRIES < 20_000) return;
 
