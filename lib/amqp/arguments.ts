@@ -41,6 +41,7 @@ export const hasSingleActiveConsumer = (args: Arguments) => args['x-single-activ
 
 async function byDeclaring(connection: SharedConnection, queue: string): Promise<Arguments | undefined> {
   const guess: Arguments = { durable: true, auto_delete: false, ...queueArguments(await connection.majorVersion()) };
+  const likely = { ...LIKELY, ...companionArguments(queue) };
   for (let tries = 0; tries < MOST_DECLARATIONS; tries++) {
     const { durable, auto_delete: autoDelete, ...args } = guess;
     const options = {
@@ -57,12 +58,7 @@ async function byDeclaring(connection: SharedConnection, queue: string): Promise
     } catch (error) {
       const [, name] = /^PRECONDITION_FAILED - inequivalent arg '([\w-]+)'/.exec(brokerSays(error)) ?? [];
       if (!name) return undefined;
-      const value = currentValue(
-        name,
-        brokerSays(error),
-        guess[name],
-        { ...LIKELY, ...companionArguments(queue) }[name],
-      );
+      const value = currentValue(name, brokerSays(error), guess[name], likely[name]);
       if (value === guess[name]) return undefined;
       guess[name] = value;
     }

@@ -29,9 +29,8 @@ export function renamed(copy: Recipients, then: Destinations | undefined, sinks:
     const ofKind = (name: string) => sinks.filter(({ kind }) => kind === name).map((sink) => sink.name);
     return { ...copy, storedIn: copy.storedIn?.flatMap((name) => (named(name) ? name : [name, ...ofKind(name)])) };
   }
-  const destinations = new Map(Object.entries(then));
   const today = (name: string) =>
-    destinations.has(name) ? sinks.find(({ destination }) => destination === then[name])?.name : name;
+    Object.hasOwn(then, name) ? sinks.find(({ destination }) => destination === then[name])?.name : name;
   // One that is gone keeps its name, under which a new one may have taken its place, unless an old one has that now.
   const gone = (name: string) =>
     Object.values(then).includes(named(name)?.destination ?? '') ? `${then[name]}` : name;
