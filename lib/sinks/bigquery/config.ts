@@ -54,6 +54,10 @@ const section = z.strictObject({
   table: tableName.describe('The name of a table in that dataset.'),
   routing_keys: routingKeys,
   columns: columns.optional().describe('Typed columns, by name: up to 300 ASCII letters, digits or underscores.'),
+  add_columns: z
+    .boolean()
+    .optional()
+    .describe('`false` stops workers from changing the table, so you add its columns yourself. The default is `true`.'),
   keep_body: z
     .boolean()
     .optional()
