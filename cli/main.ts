@@ -7,6 +7,7 @@ import { checkCommand } from './check/command.ts';
 import { demoCommand } from './demo.ts';
 import { devCommand } from './dev.ts';
 import { initCommand } from './init/command.ts';
+import { lockCommand } from './lock/command.ts';
 import { migrateCommand } from './migrate/command.ts';
 import { parkedCommand } from './parked/command.ts';
 import { queryCommand } from './query/command.ts';
@@ -28,6 +29,7 @@ const program = new Command('millrace')
   .addCommand(initCommand)
   .addCommand(testCommand)
   .addCommand(devCommand)
+  .addCommand(lockCommand)
   .addCommand(checkCommand)
   .addCommand(statusCommand)
   .addCommand(sendCommand)

@@ -1,6 +1,7 @@
 // `node dev/docs.ts` rewrites what is generated: the table of keys in docs/configuration.md and millrace.schema.json from
 // the schema, and the table of metrics in docs/monitoring.md from the catalogue, and terraform/generated.
 import { readFileSync, writeFileSync } from 'node:fs';
+import { WRITTEN_BY } from '../cli/lock/format.ts';
 import { type Key, listKeys } from '../lib/config/keys.ts';
 import { CATALOGUE } from '../lib/telemetry/catalogue.ts';
 import { renderJsonSchema, SCHEMA_FILE } from './json-schema.ts';
@@ -53,12 +54,10 @@ function renderCatalogue(): string {
 
 /** What the Terraform module knows of the code, by file name. With these it needs nothing outside its own folder. */
 export function renderGenerated(): Record<string, string> {
-  const copied = ['standard-columns.json', 'column-types.json', 'deduplicated.sql', 'deduplicated-between.sql'];
-  const withoutWords = (key: string, value: unknown) =>
-    key === 'description' && typeof value === 'string' ? undefined : value;
+  const copied = ['deduplicated.sql', 'deduplicated-between.sql'];
   return {
     'metric-catalogue.json': renderCatalogue(),
-    'config-schema.json': `${JSON.stringify(JSON.parse(renderJsonSchema()), withoutWords)}\n`,
+    'lock-version.json': `${JSON.stringify(WRITTEN_BY)}\n`,
     ...Object.fromEntries(
       copied.map((name) => [name, readFileSync(new URL(`../lib/sinks/bigquery/${name}`, import.meta.url), 'utf8')]),
     ),

@@ -44,7 +44,7 @@ locals {
     length(local.stream_pipelines) == 0 ? ["stream_stopped", "stream_overtaken"] : [],
     length(local.stream_pipelines) == length(local.pipelines) ? ["pipeline_stalled"] : [],
     length(local.alerting_pipelines) == 0 ? ["unwanted_messages"] : [],
-    length(local.table_sinks) == 0 ? ["conversion_errors"] : [],
+    length(local.tables) == 0 ? ["conversion_errors"] : [],
   )
 
   policies = merge(

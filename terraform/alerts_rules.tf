@@ -5,10 +5,10 @@
 # metric is written only every ten minutes. So a short window finds a fault, but reading an idle metric needs fifteen.
 
 locals {
-  watched_pipelines = [for name, pipeline in local.pipelines : name if try(pipeline.paused, false) != true]
+  watched_pipelines = [for name, pipeline in local.pipelines : name if !pipeline.paused]
 
   # By default an unwanted message is parked, which has its own alert, and `unwanted: drop` filters on purpose.
-  alerting_pipelines = [for name, pipeline in local.pipelines : name if try(pipeline.unwanted, "") == "alert"]
+  alerting_pipelines = [for name, pipeline in local.pipelines : name if pipeline.unwanted == "alert"]
 
   pipelines_of_metric = {
     "worker/unwanted" = [for name in local.watched_pipelines : name if contains(local.alerting_pipelines, name)]
@@ -38,7 +38,7 @@ locals {
   }
 
   # A worker that is scaled in just stops reporting. Its last report counts for this long, which allows one to be lost.
-  worker_report_seconds = 60 * (1 + max(2, ceil(2 * try(local.config.worker.metrics_interval_seconds, 60) / 60)))
+  worker_report_seconds = 60 * (1 + max(2, ceil(2 * local.lock.metrics_interval_seconds / 60)))
 
   # Monitoring fills this in for each incident.
   incident_pipeline = "$${metric.label.pipeline}"

@@ -25,8 +25,8 @@ locals {
         "storage",
       ],
       local.uses_vpc ? ["compute"] : [],
-      local.connector != null ? ["vpcaccess"] : [],
-      local.dataset_kms_key != null ? ["cloudkms"] : [],
+      length(local.connectors) > 0 ? ["vpcaccess"] : [],
+      length(local.dataset_kms_keys) > 0 ? ["cloudkms"] : [],
       var.binary_authorization ? ["binaryauthorization"] : [],
     ) : "${api}.googleapis.com"
   ])
@@ -41,7 +41,7 @@ resource "google_project_service" "apis" {
   # Whatever else runs in the project may need them.
   disable_on_destroy = false
 
-  # Everything waits for the APIs, so even a plan with -target checks the config.
+  # Everything waits for the APIs, so even a plan with -target checks the lock.
   depends_on = [terraform_data.config]
 }
 

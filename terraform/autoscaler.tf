@@ -5,7 +5,7 @@ locals {
   # Cloud Run allows at most 512Mi under half a CPU.
   autoscaler_cpu = coalesce(var.autoscaler_size.cpu, try(tonumber(trimsuffix(var.autoscaler_size.memory, "Mi")) <= 512, false) ? 0.25 : 1)
 
-  function_uses_direct_vpc = local.uses_vpc && local.connector == null
+  function_uses_direct_vpc = local.uses_vpc && length(local.connectors) == 0
 
   # Cloud Run's names, which the policy run.allowedIngress uses, and those of Cloud Functions.
   ingress_settings = {
@@ -26,14 +26,20 @@ resource "google_cloudfunctions2_function" "autoscaler" {
   name         = "${local.name}-autoscaler"
   description  = "Measures the queues and sets the number of workers in the pool ${local.name}."
   labels       = local.labels
-  kms_key_name = var.kms_key
+  kms_key_name = local.kms_key
 
   build_config {
-    runtime           = "nodejs24"
-    entry_point       = "autoscaler"
-    service_account   = local.has_build_account ? "projects/${local.project}/serviceAccounts/${local.accounts["build"]}" : null
-    worker_pool       = var.build_pool
-    docker_repository = local.prebuilt ? var.function_repository : "projects/${local.project}/locations/${local.region}/repositories/${google_artifact_registry_repository.images[0].repository_id}"
+    runtime     = "nodejs24"
+    entry_point = "autoscaler"
+    worker_pool = local.build_pool
+
+    # Always given, since for null the provider keeps the old value, even of something that is gone.
+    service_account   = "projects/${local.project}/serviceAccounts/${local.accounts["build"]}"
+    docker_repository = concat(local.function_repositories, [local.own_repository])[0]
+
+    # The provider records a new source even if the update fails, and never reads it back. It does read this back, so the
+    # next apply tries again.
+    environment_variables = { MILLRACE_BUNDLE = local.release_bundle.object }
 
     source {
       storage_source {
@@ -57,7 +63,7 @@ resource "google_cloudfunctions2_function" "autoscaler" {
     max_instance_count               = 1
     max_instance_request_concurrency = local.autoscaler_cpu < 1 ? 1 : 4
 
-    environment_variables = { MILLRACE_CONFIG = local.config_json }
+    environment_variables = { MILLRACE_DEPLOYMENT = local.deployment }
 
     dynamic "secret_environment_variables" {
       for_each = local.secrets
@@ -73,7 +79,7 @@ resource "google_cloudfunctions2_function" "autoscaler" {
     binary_authorization_policy = var.binary_authorization ? "default" : null
 
     vpc_connector                 = local.connector
-    vpc_connector_egress_settings = local.connector == null ? null : local.vpc_egress
+    vpc_connector_egress_settings = length(local.connectors) == 0 ? null : local.vpc_egress
     direct_vpc_egress             = local.function_uses_direct_vpc ? "VPC_EGRESS_${local.vpc_egress}" : null
 
     dynamic "direct_vpc_network_interface" {
@@ -92,10 +98,13 @@ resource "google_cloudfunctions2_function" "autoscaler" {
   }
 
   depends_on = [
-    terraform_data.validation,
+    terraform_data.build,
+    terraform_data.tables_fit,
+    google_artifact_registry_repository_iam_member.build,
+    google_storage_bucket_iam_member.reader,
     google_project_iam_member.build_function_sources,
     google_project_iam_member.build_logs,
-    google_secret_manager_secret_iam_member.reader,
+    google_secret_manager_secret_iam_member.accessor,
     google_project_iam_member.metric_writer,
     google_project_iam_member.metric_reader,
     google_monitoring_metric_descriptor.this,

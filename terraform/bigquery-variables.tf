@@ -4,6 +4,17 @@ variable "dataset_location" {
   default     = null
 }
 
+variable "dataset_storage_billing" {
+  description = "How the module's datasets are billed for storage: PHYSICAL, by compressed bytes, or LOGICAL. By default, a dataset keeps what it has, and a new one is LOGICAL. BigQuery allows one change in 14 days."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.dataset_storage_billing == null || can(regex("^(PHYSICAL|LOGICAL)$", var.dataset_storage_billing))
+    error_message = "dataset_storage_billing must be PHYSICAL or LOGICAL."
+  }
+}
+
 variable "partition_expiration_days" {
   description = "BigQuery deletes rows this many days after their day of ingestion, in every table that the module creates, except upserted ones. 0 keeps them for ever. Either overrides an expiry that is set by hand or inherited from the dataset. By default, each table keeps the expiry that it has."
   type        = number
@@ -30,7 +41,7 @@ variable "existing_tables" {
 }
 
 variable "allow_data_deletion" {
-  description = "Whether a destroy, or the removal of a pipeline, deletes the topics, subscriptions, tables and datasets that the module created. By default they are left behind. Takes effect once applied."
+  description = "Whether a destroy, or the removal of a pipeline, deletes the topics, subscriptions, tables, views and datasets that the module created. By default they are left behind. Takes effect once applied."
   type        = bool
   default     = false
   nullable    = false

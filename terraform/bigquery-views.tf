@@ -4,7 +4,7 @@ locals {
   # An existing table may lack the columns that the views read. With upsert or exactly_once, a table holds no copies.
   viewed_tables = {
     for id, table in local.tables : id => table
-    if try(var.existing_tables[id].views, true) && !local.upserted[id] && !alltrue([for sink in local.table_writers[id] : try(sink.exactly_once, false) == true])
+    if try(var.existing_tables[id].views, true) && table.deduplicated
   }
 
   # A routine's name allows less than a table's: ASCII letters, digits and underscores, 256 in all.
@@ -20,22 +20,18 @@ resource "google_bigquery_table" "deduplicated" {
   dataset_id = each.value.dataset
   table_id   = "${each.value.table}_deduplicated"
   labels     = local.labels
-  # A view stores no rows.
+
+  # A table that is left behind keeps its view, without which its readers would count copies.
   deletion_protection = false
+  deletion_policy     = local.data_deletion_policy
   expiration_time     = local.far_off_expiry[each.value.dataset_key]
 
   view {
-    # Queries always see new columns, but BigQuery renews the schema that it shows only when this text changes.
-    query = join("\n", [
-      "-- Column set ${substr(sha256(jsonencode(try(local.columns[each.key], []))), 0, 8)}",
-      templatefile(local.deduplicated_sql, { table = each.value.sql_name }),
-    ])
+    query          = templatefile(local.deduplicated_sql, { table = each.value.sql_name })
     use_legacy_sql = false
   }
 
   lifecycle {
-    create_before_destroy = true # See validation.tf.
-
     # These are for its owner to set by hand.
     ignore_changes = [description, friendly_name, resource_tags, expiration_time]
 
@@ -45,17 +41,18 @@ resource "google_bigquery_table" "deduplicated" {
     }
   }
 
-  depends_on = [terraform_data.validation, google_bigquery_job.alter_table]
+  depends_on = [terraform_data.ready, google_bigquery_table.this]
 }
 
 resource "google_bigquery_routine" "deduplicated_between" {
   for_each = local.viewed_tables
 
-  project      = each.value.project
-  dataset_id   = each.value.dataset
-  routine_id   = local.routine_names[each.key]
-  routine_type = "TABLE_VALUED_FUNCTION"
-  language     = "SQL"
+  project         = each.value.project
+  dataset_id      = each.value.dataset
+  routine_id      = local.routine_names[each.key]
+  routine_type    = "TABLE_VALUED_FUNCTION"
+  language        = "SQL"
+  deletion_policy = local.data_deletion_policy
   definition_body = trimspace(templatefile("${path.module}/generated/deduplicated-between.sql", {
     table               = each.value.sql_name
     deduplicated_nearby = templatefile(local.deduplicated_sql, { table = "nearby" })
@@ -82,5 +79,5 @@ resource "google_bigquery_routine" "deduplicated_between" {
     }
   }
 
-  depends_on = [terraform_data.validation, google_bigquery_table.this]
+  depends_on = [terraform_data.ready, google_bigquery_table.this]
 }

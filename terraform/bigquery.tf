@@ -1,26 +1,25 @@
 locals {
   data_deletion_policy = var.allow_data_deletion ? "DELETE" : "ABANDON"
 
-  table_sinks = flatten([
-    for name, pipeline in local.pipelines : [
-      for sink in flatten([try(pipeline.bigquery, [])]) : merge({ project = local.project }, sink, {
-        pipeline                                                          = name
-        # What is in the config's own project goes without it, in addresses and in the existing_ variables.
-        dataset_key = try(sink.project, local.project) == local.project ? sink.dataset : "${sink.project}.${sink.dataset}"
-      })
-    ]
-  ])
+  locked_tables = [
+    for table in local.lock.tables : merge(table, {
+      for key in ["project", "dataset", "table"] : key => lookup(local.filled, table[key], table[key])
+    })
+  ]
 
-  # "dataset.table" => the sinks that write to it.
-  table_writers = { for sink in local.table_sinks : "${sink.dataset_key}.${sink.table}" => sink... }
+  # "dataset.table" => the lock's tables of that name, of which variables can make several. What is in the config's own
+  # project goes without it, in addresses and in the existing_ variables.
+  table_uses = {
+    for table in local.locked_tables : join(".", compact([table.project == local.project ? "" : table.project, table.dataset, table.table])) => table...
+  }
   tables = {
-    for id, sinks in local.table_writers : id => {
-      project     = sinks[0].project
-      dataset     = sinks[0].dataset
-      table       = sinks[0].table
-      dataset_key = sinks[0].dataset_key
-      sql_name    = "${sinks[0].project}.${sinks[0].dataset}.${sinks[0].table}"
-    }
+    for id, uses in local.table_uses : id => merge(uses[0], {
+      dataset_key  = trimsuffix(id, ".${uses[0].table}")
+      sql_name     = "${uses[0].project}.${uses[0].dataset}.${uses[0].table}"
+      upserted     = length(uses[0].primary_key) > 0
+      deduplicated = anytrue(uses[*].deduplicated)
+      column_types = merge(uses[*].column_types...)
+    })
   }
   own_tables = { for id, table in local.tables : id => table if !contains(keys(var.existing_tables), id) }
 
@@ -43,16 +42,16 @@ resource "google_bigquery_dataset" "this" {
   labels          = local.labels
   deletion_policy = local.data_deletion_policy
 
+  storage_billing_model = var.dataset_storage_billing
+
   dynamic "default_encryption_configuration" {
-    for_each = local.dataset_kms_key[*]
+    for_each = local.dataset_kms_keys
     content {
       kms_key_name = local.dataset_kms_key
     }
   }
 
   lifecycle {
-    create_before_destroy = true # See validation.tf.
-
     # A dataset cannot move, so the provider would replace it. The rest are for its owner to set by hand.
     ignore_changes = [
       location, description, friendly_name, default_table_expiration_ms, default_partition_expiration_ms,
@@ -60,7 +59,7 @@ resource "google_bigquery_dataset" "this" {
     ]
   }
 
-  depends_on = [terraform_data.validation]
+  depends_on = [terraform_data.ready]
 }
 
 resource "google_bigquery_table" "this" {
@@ -70,15 +69,15 @@ resource "google_bigquery_table" "this" {
   dataset_id = each.value.dataset
   table_id   = each.value.table
   labels     = local.labels
-  schema     = jsonencode(local.columns[each.key][*].field)
-  clustering = length(local.clustering[each.key]) == 0 ? null : local.clustering[each.key]
+  schema     = each.value.schema
+  clustering = length(each.value.clustering) == 0 ? null : each.value.clustering
 
   # A partitioned table inherits a default partition expiry in place of the table expiry.
-  expiration_time = local.upserted[each.key] || local.default_expiry[each.value.dataset_key].partition == 0 ? local.far_off_expiry[each.value.dataset_key] : null
+  expiration_time = each.value.upserted || local.default_expiry[each.value.dataset_key].partition == 0 ? local.far_off_expiry[each.value.dataset_key] : null
 
   # An upserted table has no partitions: one that expired would take the current rows of quiet keys.
   dynamic "time_partitioning" {
-    for_each = local.upserted[each.key] ? [] : ["ingested_at"]
+    for_each = each.value.upserted ? [] : ["ingested_at"]
     content {
       type          = "DAY"
       field         = time_partitioning.value
@@ -87,7 +86,7 @@ resource "google_bigquery_table" "this" {
   }
 
   dynamic "table_constraints" {
-    for_each = local.upserted[each.key] ? [local.primary_keys[each.key]] : []
+    for_each = each.value.upserted ? [each.value.primary_key] : []
     content {
       primary_key {
         columns = table_constraints.value
@@ -96,21 +95,21 @@ resource "google_bigquery_table" "this" {
   }
 
   dynamic "encryption_configuration" {
-    for_each = local.dataset_kms_key[*]
+    for_each = local.dataset_kms_keys
     content {
       kms_key_name = local.dataset_kms_key
     }
   }
+
+  # Without this, an update of the table would first drop each column that a worker has added since the plan.
+  ignore_auto_generated_schema = true
 
   # Protection would make a destroy fail half-way. The policy lets it finish and leaves the table.
   deletion_protection = false
   deletion_policy     = local.data_deletion_policy
 
   lifecycle {
-    create_before_destroy = true # See validation.tf.
-
-    # The provider drops the columns that it does not know of, and replaces the table for most other changes of
-    # schema. So it only creates the table, and google_bigquery_job.alter_table makes the later changes.
+    # The provider would replace the table for most changes of schema. So it only creates it, and workers add columns.
     ignore_changes = [
       schema, time_partitioning, range_partitioning, clustering, require_partition_filter,
       description, friendly_name, labels, resource_tags, encryption_configuration, table_constraints, max_staleness,
@@ -118,17 +117,15 @@ resource "google_bigquery_table" "this" {
     ]
 
     precondition {
-      condition     = length(local.column_faults[each.key]) == 0
-      error_message = join("\n", local.column_faults[each.key])
-    }
-
-    precondition {
-      condition     = length(local.layout_faults[each.key]) == 0
-      error_message = join("\n", local.layout_faults[each.key])
+      condition = alltrue([
+        for use in local.table_uses[each.key] :
+        use.primary_key == each.value.primary_key && use.clustering == each.value.clustering && merge(each.value.column_types, use.column_types) == each.value.column_types
+      ])
+      error_message = "With these variables, sinks that differ in upsert.key, cluster_by or a column's type all write to ${each.key}. Make them agree, or give each its own table."
     }
   }
 
-  depends_on = [terraform_data.validation, google_bigquery_dataset.this]
+  depends_on = [terraform_data.ready, google_bigquery_dataset.this]
 }
 
 resource "google_bigquery_table_iam_member" "worker" {
@@ -137,15 +134,11 @@ resource "google_bigquery_table_iam_member" "worker" {
   project    = each.value.project
   dataset_id = each.value.dataset
   table_id   = each.value.table
-  # The smallest predefined role that can append rows.
+  # The smallest predefined role that can append rows and add columns.
   role   = "roles/bigquery.dataEditor"
   member = "serviceAccount:${local.accounts["worker"]}"
 
-  lifecycle {
-    create_before_destroy = true # See validation.tf.
-  }
-
-  depends_on = [terraform_data.validation, google_bigquery_table.this]
+  depends_on = [terraform_data.ready, google_bigquery_table.this]
 }
 
 output "tables" {

@@ -1,54 +1,75 @@
-# Reads millrace.yaml. config-plan.tf checks what has to fail the plan, and validation.tf has the rest checked.
+# Reads what `millrace lock` made of the config. The CLI has validated it, so only what it cannot know is checked here.
 locals {
-  # Errors are dropped, since Terraform would print the text with them, and so any password in it.
-  config_text = var.config == null ? try(file(var.config_file), null) : try(tostring(var.config), jsonencode(var.config))
-  config_yaml = try(yamldecode(local.config_text), null)
+  config_folder = dirname(var.config_file)
+  lock_command  = "millrace lock --config ${can(regex("^[\\w./-]+$", var.config_file)) ? var.config_file : "'${var.config_file}'"}"
 
-  # The station runs at a remote site, with secrets of its own. An x- key only holds anchors, which are resolved by now.
-  config_unfilled = try({ for key in keys(local.config_yaml) : key => local.config_yaml[key] if key != "station" && !startswith(key, "x-") }, null)
+  found_lock = try(jsondecode(file("${local.config_folder}/millrace.lock.json")).configs[basename(var.config_file)], null)
+  written_by = jsondecode(file("${path.module}/generated/lock-version.json"))
+  is_locked  = try(local.found_lock.written_by == local.written_by, false)
 
-  # The config as JSON, in pieces. `name` is the text, or list of texts, of a key that may use `variables`, as in
-  # lib/config/variables.ts.
-  config_pieces = regexall(
-    "(?P<key>\"(?:project|dataset|table|topic|subscriptions)\":)(?P<name>\"[^\"\\\\]*\"|\\[(?:\"[^\"\\\\]*\",?)*\\])|(?P<other>\"(?:[^\"\\\\]|\\\\.)*\"|[^\"]+)",
-    jsonencode(local.config_unfilled),
+  # Whoever applies need not have installed the packages that the bundle holds.
+  changed_files = !local.is_locked ? [] : concat(
+    [for name, hashes in local.found_lock.inputs : name if !contains(hashes, try(filesha256("${local.config_folder}/${name}"), ""))],
+    [for name, hashes in local.found_lock.packages : name if !contains(hashes, try(filesha256("${local.config_folder}/${name}"), hashes[0]))],
+    [for bundle in local.found_lock.bundle[*] : bundle.file if bundle.sha256 != try(filesha256("${local.config_folder}/${bundle.file}"), "")],
   )
-  name_variables = toset(flatten([for piece in local.config_pieces : regexall(local.variable_pattern, piece.name) if piece.key != null]))
-  config_written = jsondecode(join("", [
-    for piece in local.config_pieces : piece.key == null ? piece.other : "${piece.key}${join("", [
-      for part in regexall("\\$\\{(?P<variable>[A-Za-z_]\\w*)\\}|(?P<text>.)", piece.name) :
-      part.variable == null ? part.text : regex("^\"(.*)\"$", jsonencode(chomp(lookup(var.variables, part.variable, ""))))[0]
-    ])}"
-  ]))
 
-  # A faulty file gives way to an empty one, so that the plan fails with the list of faults and nothing else.
-  config = jsondecode(length(local.config_faults) == 0 ? jsonencode(local.config_written) : jsonencode({
-    project   = "faulty-config"
-    region    = "us-central1"
-    pipelines = {}
-  }))
+  lock_fault = (
+    !can(filesha256(var.config_file)) ? "${var.config_file} cannot be read. Set config_file to its path, such as \"$${path.module}/millrace.yaml\"." :
+    local.found_lock == null ? "${var.config_file} has no lock beside it, or a damaged one. Run: ${local.lock_command}" :
+    !local.is_locked ? "The lock is from another version of Millrace. With the CLI of this module's version, ${local.written_by.version}, run: ${local.lock_command}" :
+    length(local.changed_files) > 0 ? "The lock is stale, since ${join(", ", slice(local.changed_files, 0, min(5, length(local.changed_files))))} changed or went missing. Run: ${local.lock_command}" : ""
+  )
 
-  config_schema   = jsondecode(file("${path.module}/generated/config-schema.json"))
-  default_scaling = { for key, rule in local.config_schema.properties.scaling.properties : key => try(rule.default, null) }
+  # What Google allows. The CLI checked the rest of each name, with placeholders for its variables.
+  name_patterns = {
+    project       = "^([a-z0-9][a-z0-9.-]*:)?[a-z]([a-z0-9-]{0,28}[a-z0-9])?$"
+    dataset       = "^\\w+$"
+    table         = "^[\\pL\\pM\\pN\\p{Pc}\\p{Pd}\\p{Zs}]+$"
+    topic         = "^[A-Za-z][\\w.~+%-]{2,254}$"
+    subscriptions = "^[A-Za-z][\\w.~+%-]{2,254}$"
+  }
+  templates = local.is_locked ? tolist(local.found_lock.templates) : []
+  variables = { for name in try(local.found_lock.variables, []) : name => chomp(lookup(var.variables, name, "")) }
+  # A name as it is written => that name with its variables filled. A name with none is not listed.
+  filled = { for text in distinct(local.templates[*].text) : text => templatestring(text, local.variables) }
 
-  name      = lookup(local.config, "name", local.config_schema.properties.name.default)
-  project   = local.config.project
-  region    = local.config.region
-  pipelines = local.config.pipelines
-  scaling   = merge(local.default_scaling, lookup(local.config, "scaling", {}))
+  variable_faults = try(coalescelist(
+    [for name, value in local.variables : "The config uses $${${name}} in a name. Add ${name} = \"its-value\" to variables." if local.is_locked && value == ""],
+    [
+      for each in local.templates :
+      "With these variables, the config's ${each.key} ${each.text} is ${jsonencode(local.filled[each.text])}, which Google does not allow. Change variables."
+      if !can(regex(local.name_patterns[each.key], local.filled[each.text]))
+    ],
+  ), [])
+
+  # An empty deployment stands in for a lock that cannot be used, so that the plan fails with the reason and nothing else.
+  lock = [local.found_lock, local.no_lock][local.is_locked && length(local.variable_faults) == 0 ? 0 : 1]
+  no_lock = {
+    name      = "millrace", project = "no-lock", region = "us-central1", scaling = { min = 0, max = 0 }, metrics_interval_seconds = 60
+    pipelines = {}, secrets = [], topics = [], tables = [], bundle = null, config = "{}"
+  }
+
+  name      = local.lock.name
+  project   = lookup(local.filled, local.lock.project, local.lock.project)
+  region    = local.lock.region
+  pipelines = local.lock.pipelines
+  scaling   = local.lock.scaling
   labels    = merge(var.labels, { millrace = local.name })
 
-  stream_pipelines = [for name, pipeline in local.pipelines : name if can(pipeline.rabbitmq.stream) || can(pipeline.rabbitmq.super_stream)]
-
-  # JSON is YAML too. Cloud Run rewrites $(NAME) and $$ in a variable's value, so those dollars go as JSON escapes.
-  config_json = replace(replace(jsonencode(local.config_written), "$(", "\\u0024("), "$$", "\\u0024\\u0024")
+  stream_pipelines = [for name, pipeline in local.pipelines : name if pipeline.is_stream]
 }
 
 resource "terraform_data" "config" {
   lifecycle {
     precondition {
-      condition     = length(local.config_faults) == 0
-      error_message = join("\n", [for fault in local.config_faults : "${try(basename(var.config_file), "config")}: ${fault}"])
+      condition     = local.lock_fault == ""
+      error_message = local.lock_fault
+    }
+
+    precondition {
+      condition     = length(local.variable_faults) == 0
+      error_message = join("\n", local.variable_faults)
     }
 
     precondition {

@@ -1,7 +1,7 @@
 # Grants on secrets, topics and tables, and those of the build account, lie beside what they are for.
 
 variable "service_accounts" {
-  description = "Accounts that already exist, by email, for any of worker, function, scheduler and build. The module creates the others, except that with `image` Cloud Functions builds as the project's default account."
+  description = "Accounts that already exist, by email, for any of worker, function, scheduler and build. The module creates the others."
   type        = map(string)
   default     = {}
   nullable    = false
@@ -29,8 +29,7 @@ locals {
     scheduler = "Calls the autoscaler each minute"
     build     = "Builds the worker's image and the autoscaler"
   }
-  has_build_account = !local.prebuilt || contains(keys(var.service_accounts), "build")
-  grants_on_worker  = var.grant_outside || !contains(keys(var.service_accounts), "worker")
+  grants_on_worker = var.grant_outside || !contains(keys(var.service_accounts), "worker")
 
   accounts = merge({ for role, account in google_service_account.this : role => account.email }, var.service_accounts)
 }
@@ -38,7 +37,7 @@ locals {
 resource "google_service_account" "this" {
   for_each = {
     for role, job in local.account_jobs : role => job
-    if !contains(keys(var.service_accounts), role) && (role != "build" || local.has_build_account)
+    if !contains(keys(var.service_accounts), role)
   }
 
   project      = local.project
@@ -91,11 +90,9 @@ resource "google_service_account_iam_member" "function_acts_as_worker" {
 }
 
 resource "google_artifact_registry_repository_iam_member" "function" {
-  count = local.prebuilt ? 0 : 1
-
   project    = local.project
   location   = local.region
-  repository = google_artifact_registry_repository.images[0].repository_id
+  repository = google_artifact_registry_repository.images.repository_id
   role       = "roles/artifactregistry.reader"
   member     = "serviceAccount:${local.accounts["function"]}"
 }

@@ -3,7 +3,7 @@ locals {
   uses_vpc    = var.network != null || var.static_egress_ip
   own_network = var.network == null && var.static_egress_ip
 
-  connector = try(var.network.connector, null)
+  connector = one(local.connectors)
 
   # One entry or none.
   vpc = concat(
@@ -25,7 +25,7 @@ locals {
   mongodb_ports = 128
   address_ports = 64512
   reserve_ports = (
-    anytrue([for pipeline in local.pipelines : can(pipeline.mongodb)]) &&
+    anytrue([for pipeline in local.pipelines : pipeline.source == "mongodb"]) &&
     4 * (local.scaling.max + 1) * local.mongodb_ports <= local.address_ports
   )
 }

@@ -1,5 +1,5 @@
-# A release that was built elsewhere, such as staging's. The module then builds nothing, runs no program, and has no
-# registry, bucket or build account.
+# A release that was built elsewhere, such as staging's. The module then builds nothing itself. It keeps its registry
+# and its build account, with which Cloud Functions makes an image of the bundle, and its bucket, which holds the config.
 
 variable "image" {
   description = "The worker's image, by digest, from any registry that Cloud Run can read. Needs function_bundle. cloudbuild.yaml builds both."
@@ -28,19 +28,15 @@ variable "function_bundle" {
   }
 }
 
+# tflint-ignore: terraform_typed_variables # See given.tf.
 variable "function_repository" {
-  description = "With image: where Cloud Functions keeps the image that it makes of the bundle, as projects/PROJECT/locations/REGION/repositories/NAME. By default it makes a repository itself."
-  type        = string
-  default     = null
+  description = "Where Cloud Functions keeps the image that it makes of the bundle, as projects/PROJECT/locations/REGION/repositories/NAME. The default is the module's own. With kms_key, it must have the same key."
+  default     = false
+  nullable    = false
 
   validation {
-    condition     = var.function_repository == null || can(regex("^projects/[^/]+/locations/[^/]+/repositories/[^/]+$", var.function_repository))
+    condition     = var.function_repository == false || can(regex("^projects/[^/]+/locations/[^/]+/repositories/[^/]+$", var.function_repository))
     error_message = "function_repository must look like projects/PROJECT/locations/REGION/repositories/NAME."
-  }
-
-  validation {
-    condition     = var.function_repository != null || var.image == null || var.kms_key == null
-    error_message = "With image and kms_key, Cloud Functions needs a function_repository that is encrypted with the same key."
   }
 }
 

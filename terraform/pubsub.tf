@@ -28,17 +28,14 @@ variable "topic_retention_days" {
 }
 
 locals {
-  topic_sinks = flatten([
-    for name, pipeline in local.pipelines : [
-      for sink in flatten([try(pipeline.pubsub, [])]) : {
-        project = try(sink.project, local.project)
-        name    = sink.topic
-        lists   = try([flatten([sink.subscriptions])], [])
-        # On a stream, a transform may give any output an ordering key.
-        ordered = can(sink.ordering_key) || (can(pipeline.transform) && contains(local.stream_pipelines, name))
-      }
-    ]
-  ])
+  topic_sinks = [
+    for sink in local.lock.topics : {
+      project = lookup(local.filled, sink.project, sink.project)
+      name    = lookup(local.filled, sink.name, sink.name)
+      lists   = sink.subscriptions == null ? [] : [[for name in sink.subscriptions : lookup(local.filled, name, name)]]
+      ordered = sink.ordered
+    }
+  ]
 
   # What is in the config's own project goes by its name alone, in addresses and in the existing_ variables.
   topic_writers = {
@@ -64,9 +61,6 @@ locals {
   }
   subscriptions = { for id, uses in local.subscription_uses : id => uses[0] }
 
-  pubsub_name        = "^[A-Za-z][\\w.~+%-]{2,254}$"
-  pubsub_name_advice = "Use 3 to 255 letters, digits or -_.~+%, beginning with a letter and not with goog."
-
   new_subscription_advice = "Put a new name in its place in `subscriptions`. ${var.allow_data_deletion ? "Drain the old one first, since allow_data_deletion deletes it." : "The old one keeps its messages: drain it, then delete it."}"
 }
 
@@ -76,25 +70,18 @@ resource "google_pubsub_topic" "this" {
   project      = each.value.project
   name         = each.value.name
   labels       = local.labels
-  kms_key_name = var.kms_key
+  kms_key_name = local.kms_key
   # The subscriptions of a deleted topic never attach to a new one of the same name.
   deletion_policy = local.data_deletion_policy
 
   message_retention_duration = var.topic_retention_days == 0 ? null : "${var.topic_retention_days * 86400}s"
 
   lifecycle {
-    create_before_destroy = true # See validation.tf.
-
     # The module does not change these, so it keeps what was set by hand.
     ignore_changes = [schema_settings, kms_key_name, message_storage_policy, message_transforms, ingestion_data_source_settings, tags]
-
-    precondition {
-      condition     = can(regex(local.pubsub_name, each.value.name)) && !startswith(lower(each.value.name), "goog")
-      error_message = "Pub/Sub refuses the topic name ${each.value.name}. ${local.pubsub_name_advice}"
-    }
   }
 
-  depends_on = [terraform_data.validation]
+  depends_on = [terraform_data.ready]
 }
 
 # Terraform prints the next line with any error from Pub/Sub, and cannot ask beforehand whether a subscription exists.
@@ -117,19 +104,12 @@ resource "google_pubsub_subscription" "this" { # If it already exists (409), lis
   }
 
   lifecycle {
-    create_before_destroy = true # See validation.tf.
-
     # The provider would replace it for the first line's, and so delete its messages. The rest are its subscriber's to set.
     ignore_changes = [
       topic, enable_message_ordering, filter, tags,
       push_config, bigquery_config, cloud_storage_config, dead_letter_policy, retry_policy, enable_exactly_once_delivery,
       retain_acked_messages, message_transforms,
     ]
-
-    precondition {
-      condition     = can(regex(local.pubsub_name, each.value.name)) && !startswith(lower(each.value.name), "goog")
-      error_message = "Pub/Sub refuses the subscription name ${each.value.name}. ${local.pubsub_name_advice}"
-    }
 
     precondition {
       condition     = length(local.subscription_uses[each.key]) == 1
@@ -154,7 +134,7 @@ resource "google_pubsub_subscription" "this" { # If it already exists (409), lis
     }
   }
 
-  depends_on = [terraform_data.validation, google_pubsub_topic.this]
+  depends_on = [terraform_data.ready, google_pubsub_topic.this]
 }
 
 resource "google_pubsub_topic_iam_member" "worker" {
@@ -165,12 +145,8 @@ resource "google_pubsub_topic_iam_member" "worker" {
   role    = "roles/pubsub.publisher"
   member  = "serviceAccount:${local.accounts["worker"]}"
 
-  lifecycle {
-    create_before_destroy = true # See validation.tf.
-  }
-
   # A subscription gets only what is published after it exists, and no worker can publish without this.
-  depends_on = [terraform_data.validation, google_pubsub_topic.this, google_pubsub_subscription.this]
+  depends_on = [terraform_data.ready, google_pubsub_topic.this, google_pubsub_subscription.this]
 }
 
 output "subscriptions" {

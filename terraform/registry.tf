@@ -1,15 +1,15 @@
 locals {
   # A repository's key cannot change, and Terraform cannot replace one under the same name.
-  repository = var.kms_key == null ? local.name : "${local.name}-${substr(sha256(var.kms_key), 0, 8)}"
+  repository = join("-", concat([local.name], [for key in local.kms_keys : substr(sha256(key), 0, 8)]))
+
+  own_repository = "projects/${local.project}/locations/${local.region}/repositories/${google_artifact_registry_repository.images.repository_id}"
 }
 
 resource "google_artifact_registry_repository" "images" {
-  count = local.prebuilt ? 0 : 1
-
   project       = local.project
   location      = local.region
   repository_id = local.repository
-  kms_key_name  = var.kms_key
+  kms_key_name  = local.kms_key
   format        = "DOCKER"
   description   = "Millrace's images"
   labels        = local.labels
@@ -17,12 +17,15 @@ resource "google_artifact_registry_repository" "images" {
   cleanup_policy_dry_run = false
 
   # Where a KEEP and a DELETE both match an image, it is kept.
-  cleanup_policies {
-    id     = "keep-running"
-    action = "KEEP"
-    condition {
-      tag_state    = "TAGGED"
-      tag_prefixes = [local.release]
+  dynamic "cleanup_policies" {
+    for_each = local.release[*]
+    content {
+      id     = "keep-running"
+      action = "KEEP"
+      condition {
+        tag_state    = "TAGGED"
+        tag_prefixes = [local.release]
+      }
     }
   }
 

@@ -36,11 +36,12 @@ locals {
   # Bucket names are global, and may not hold all that a project's id may.
   release_bucket = "millrace-releases-${substr(sha256("${local.project}/${local.region}/${local.name}"), 0, 16)}"
 
+  builds           = var.release == null && !local.prebuilt
   release          = local.prebuilt ? null : coalesce(var.release, substr(local.source_hash, 0, 16))
   release_package  = "${local.region}-docker.pkg.dev/${replace(local.project, ":", "/")}/${local.repository}/worker"
   release_image    = local.prebuilt ? var.image : "${local.release_package}:${local.release}"
-  release_bundle   = local.prebuilt ? local.prebuilt_bundle : { bucket = google_storage_bucket.releases[0].name, object = "bundles/${local.release}.zip" }
-  build_iam_member = try("serviceAccount:${local.accounts["build"]}", null)
+  release_bundle   = local.prebuilt ? local.prebuilt_bundle : { bucket = google_storage_bucket.releases.name, object = "bundles/${local.release}.zip" }
+  build_iam_member = "serviceAccount:${local.accounts["build"]}"
 
   # Cloud Functions builds from a copy of the bundle, in buckets that it creates only when the first function is deployed.
   function_sources = join(" || ", [
@@ -50,18 +51,16 @@ locals {
 }
 
 resource "google_storage_bucket" "releases" {
-  count = local.prebuilt ? 0 : 1
-
   project                     = local.project
   name                        = local.release_bucket
   location                    = local.region
   labels                      = local.labels
   uniform_bucket_level_access = true
   public_access_prevention    = "enforced"
-  # All that it holds can be built again.
+  # All that it holds can be built or uploaded again.
   force_destroy = true
 
-  # Bundles have no such rule, since the one in use may be of any age.
+  # Bundles and configs have no such rule, since the one in use may be of any age.
   lifecycle_rule {
     condition {
       age            = 7
@@ -73,7 +72,7 @@ resource "google_storage_bucket" "releases" {
   }
 
   dynamic "encryption" {
-    for_each = var.kms_key[*]
+    for_each = local.kms_keys
     content {
       default_kms_key_name = encryption.value
     }
@@ -86,23 +85,21 @@ resource "google_storage_bucket" "releases" {
 resource "google_storage_bucket_iam_member" "build" {
   for_each = toset(local.prebuilt ? [] : ["roles/storage.objectCreator", "roles/storage.objectViewer"])
 
-  bucket = google_storage_bucket.releases[0].name
+  bucket = google_storage_bucket.releases.name
   role   = each.key
   member = local.build_iam_member
 }
 
 resource "google_artifact_registry_repository_iam_member" "build" {
-  count = local.prebuilt ? 0 : 1
-
   project    = local.project
   location   = local.region
-  repository = google_artifact_registry_repository.images[0].repository_id
+  repository = google_artifact_registry_repository.images.repository_id
   role       = "roles/artifactregistry.writer"
   member     = local.build_iam_member
 }
 
 resource "google_project_iam_member" "build_logs" {
-  count = var.grant_on_project && local.has_build_account ? 1 : 0
+  count = var.grant_on_project ? 1 : 0
 
   project = local.project
   role    = "roles/logging.logWriter"
@@ -110,7 +107,7 @@ resource "google_project_iam_member" "build_logs" {
 }
 
 resource "google_project_iam_member" "build_function_sources" {
-  count = var.grant_on_project && local.has_build_account ? 1 : 0
+  count = var.grant_on_project ? 1 : 0
 
   project = local.project
   role    = "roles/storage.objectViewer"
@@ -123,7 +120,7 @@ resource "google_project_iam_member" "build_function_sources" {
 }
 
 resource "terraform_data" "build" {
-  count = var.release == null && !local.prebuilt ? 1 : 0
+  count = local.builds ? 1 : 0
 
   triggers_replace = [local.release_image, local.release_bundle]
 
@@ -134,7 +131,7 @@ resource "terraform_data" "build" {
     environment = {
       PROJECT       = local.project
       BUILD_ACCOUNT = local.accounts["build"]
-      BUILD_POOL    = var.build_pool
+      BUILD_POOL    = local.build_pool
       IMAGE         = local.release_package
       BUCKET        = local.release_bundle.bucket
       RELEASE       = local.release
@@ -152,7 +149,7 @@ resource "terraform_data" "build" {
 
 # Only once the function has left the old bundle. A failure here costs a little storage, so it fails no apply.
 resource "terraform_data" "prune_bundles" {
-  count = length(terraform_data.build)
+  count = local.builds ? 1 : 0
 
   triggers_replace = [local.release_bundle]
 

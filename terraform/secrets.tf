@@ -1,7 +1,5 @@
 # Secrets go by reference: Terraform never reads one, and Cloud Run puts it in the environment as an instance starts.
 locals {
-  secret_names = toset(flatten(regexall(local.variable_pattern, jsonencode(local.pipelines))))
-
   secrets_given = {
     for name, secret in var.secrets : name => {
       id      = try(regex("^(?:projects/(?P<project>[^/]+)/secrets/)?(?P<secret>[\\w-]{1,255})$", try(secret.id, secret)), null)
@@ -13,53 +11,47 @@ locals {
   # An entry that no pipeline uses is neither granted nor passed on.
   secrets = {
     for name, given in local.secrets_given : name => {
-      project = coalesce(given.id.project, local.project)
-      secret  = given.id.secret
+      project = try(coalesce(given.id.project), local.project)
+      secret  = try(given.id.secret, "")
       version = given.version
-    } if contains(local.secret_names, name) && given.id != null
+    } if contains(local.lock.secrets, name)
   }
-
-  reserved_name = "^(PORT|HOST|PATH|HOME|NODE_(ENV|OPTIONS)|MILLRACE_(CONFIG|FILES(_\\d+)?)|K_(SERVICE|REVISION|CONFIGURATION)|FUNCTION_(TARGET|SIGNATURE_TYPE)|LOG_EXECUTION_ID|(CLOUD_RUN|X_GOOGLE|GOOGLE)_.*|.*_EMULATOR_HOST)$"
+  secret_paths = { for name, secret in local.secrets : name => "${secret.project}/${secret.secret}" }
 
   secret_faults = concat(
     [
-      for name in local.secret_names :
+      for name in local.lock.secrets :
       "secrets: the pipelines use $${${name}}, which has no secret; add ${name} = \"its-secret-id\" to secrets"
       if !contains(keys(var.secrets), name)
     ],
-    [
-      for name in local.secret_names :
-      "secrets.${name}: Cloud Run or Millrace reserves this name; choose another, here and in the config"
-      if can(regex(local.reserved_name, name))
-    ],
-    [
+    compact([
       for name, given in local.secrets_given :
-      "secrets.${name}: must be the id of a secret in Secret Manager, not its value: \"secret-id\", or { id = \"secret-id\", version = 3 }"
-      if given.id == null || length(given.strays) > 0
-    ],
-    [
-      for name, given in local.secrets_given :
-      "secrets.${name}.version: must be a version's number, or \"latest\""
-      if !can(regex("^([1-9]\\d*|latest)$", given.version))
-    ],
+      given.id == null || length(given.strays) > 0 ? "secrets.${name}: must be the id of a secret in Secret Manager, not its value: \"secret-id\", or { id = \"secret-id\", version = 3 }" :
+      !can(regex("^([1-9]\\d*|latest)$", given.version)) ? "secrets.${name}.version: must be a version's number, or \"latest\"" : ""
+    ]),
   )
 }
 
-resource "google_secret_manager_secret_iam_member" "reader" {
-  # Two names may share a secret, and removing one of two equal grants would revoke both.
-  for_each = {
-    for pair in setproduct(["worker", "function"], distinct([for secret in local.secrets : "${secret.project}/${secret.secret}"])) :
-    join("/", pair) => { account = pair[0], project = split("/", pair[1])[0], secret = split("/", pair[1])[1] }
-  }
+# Grants go by the variable's name, since a secret's id may be unknown until the apply. So two can be equal, and removing
+# either revokes both. This has old grants removed before new ones are made, and shared ones made again.
+resource "terraform_data" "secrets" {
+  triggers_replace = local.secret_paths
+  input            = [for names in values({ for name, path in local.secret_paths : path => name... }) : names if length(names) > 1]
 
-  project   = each.value.project
-  secret_id = each.value.secret
+  depends_on = [terraform_data.ready]
+}
+
+resource "google_secret_manager_secret_iam_member" "accessor" {
+  for_each = { for pair in setproduct(["worker", "function"], keys(local.secrets)) : join("/", pair) => { account = pair[0], name = pair[1] } }
+
+  project   = local.secrets[each.value.name].project
+  secret_id = local.secrets[each.value.name].secret
   role      = "roles/secretmanager.secretAccessor"
   member    = "serviceAccount:${local.accounts[each.value.account]}"
 
   lifecycle {
-    create_before_destroy = true # See validation.tf.
+    replace_triggered_by = [terraform_data.secrets.input]
   }
 
-  depends_on = [terraform_data.validation]
+  depends_on = [terraform_data.secrets]
 }

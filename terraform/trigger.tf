@@ -78,7 +78,7 @@ resource "google_cloudbuild_trigger" "apply" {
 
     options {
       logging     = "CLOUD_LOGGING_ONLY"
-      worker_pool = var.build_pool
+      worker_pool = local.build_pool
     }
   }
 

@@ -1,18 +1,7 @@
 variable "config_file" {
-  description = "The path of millrace.yaml. The name, project, region, pipelines and scaling all come from it."
+  description = "The path of millrace.yaml, beside which `millrace lock` has written its files. The name, project, region, pipelines and scaling all come from it."
   type        = string
-  default     = null
-
-  validation {
-    condition     = (var.config_file == null) != (var.config == null)
-    error_message = "Give one of config_file and config."
-  }
-}
-
-variable "config" {
-  description = "In place of config_file: what millrace.yaml would hold, as an object or as text. Its transforms and schemas are relative to the root module."
-  type        = any
-  default     = null
+  nullable    = false
 }
 
 variable "variables" {
@@ -51,7 +40,7 @@ variable "network" {
     tags         = optional(list(string), [])
     all_traffic  = optional(bool, false)
     host_project = optional(string)
-    connector    = optional(string)
+    connector    = optional(any, false) # See given.tf.
   })
   default = null
 
@@ -61,7 +50,7 @@ variable "network" {
   }
 
   validation {
-    condition     = try(var.network.connector, null) == null || can(regex("^projects/[^/]+/locations/[^/]+/connectors/[^/]+$", var.network.connector))
+    condition     = try(var.network.connector, false) == false || can(regex("^projects/[^/]+/locations/[^/]+/connectors/[^/]+$", var.network.connector))
     error_message = "network.connector must look like projects/PROJECT/locations/REGION/connectors/NAME."
   }
 }

@@ -32,7 +32,7 @@ resource "google_cloud_run_v2_worker_pool" "workers" {
   }
 
   template {
-    encryption_key  = var.kms_key
+    encryption_key  = local.kms_key
     service_account = local.accounts["worker"]
     labels          = local.labels
 
@@ -44,16 +44,8 @@ resource "google_cloud_run_v2_worker_pool" "workers" {
       }
 
       env {
-        name  = "MILLRACE_CONFIG"
-        value = local.config_json
-      }
-
-      dynamic "env" {
-        for_each = local.files_env
-        content {
-          name  = env.key
-          value = env.value
-        }
+        name  = "MILLRACE_DEPLOYMENT"
+        value = local.deployment
       }
 
       # Probes come from outside the container.
@@ -75,11 +67,11 @@ resource "google_cloud_run_v2_worker_pool" "workers" {
         }
       }
 
-      # Not /readyz: a restart fixes neither a broker nor a sink, and a new instance may wait a minute for its network.
+      # Not /readyz: a restart fixes neither a broker nor a sink, and a new instance may wait minutes for its network.
       startup_probe {
         period_seconds    = 2
         timeout_seconds   = 1
-        failure_threshold = 60
+        failure_threshold = 120
         http_get {
           path = "/healthz"
           port = local.health_port
@@ -115,14 +107,13 @@ resource "google_cloud_run_v2_worker_pool" "workers" {
     ignore_changes = [scaling[0].manual_instance_count, client, client_version]
   }
 
+  # The function goes first, so that no worker restarts for a release whose function does not build or start.
   depends_on = [
-    terraform_data.validation,
     google_cloudfunctions2_function.autoscaler,
-    google_secret_manager_secret_iam_member.reader,
+    google_secret_manager_secret_iam_member.accessor,
     google_project_iam_member.metric_writer,
     google_pubsub_topic_iam_member.worker,
     google_bigquery_table_iam_member.worker,
-    google_bigquery_job.alter_table,
     google_monitoring_metric_descriptor.this,
     google_compute_router_nat.egress,
   ]

@@ -1,5 +1,6 @@
 // The deployed function. The framework finds the handler by this export's name.
-import { loadConfig } from '../../lib/config/load.ts';
+import { systemClock } from '../../lib/clock.ts';
+import { loadServiceConfig } from '../../lib/config/deployed.ts';
 import { UserError } from '../../lib/errors.ts';
 import { createLog } from '../../lib/telemetry/log.ts';
 import { Autoscaler } from './autoscaler.ts';
@@ -11,9 +12,10 @@ const log = createLog();
  * Runs on import, so that a revision with a bad config or secret never starts and the one before it stays. Google's
  * buildpack may import this file too, with no config, to fill a compile cache; it goes on if that fails.
  */
-function createAutoscaler(): Autoscaler {
+async function createAutoscaler(): Promise<Autoscaler> {
   try {
-    return new Autoscaler(loadConfig(undefined), { log, env: process.env });
+    const context = { log, env: process.env, clock: systemClock };
+    return new Autoscaler(await loadServiceConfig(undefined, context, { withBundle: false }), context);
   } catch (error) {
     if (!(error instanceof UserError)) throw error;
     log.error(`The autoscaler cannot start. ${error.message}`);
@@ -22,4 +24,4 @@ function createAutoscaler(): Autoscaler {
   }
 }
 
-export const autoscaler = createHandler(createAutoscaler(), log);
+export const autoscaler = createHandler(await createAutoscaler(), log);

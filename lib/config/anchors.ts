@@ -2,7 +2,7 @@
 import { type Document, isAlias, isMap, isNode, isScalar, isSeq, type Node, type Pair, visit } from 'yaml';
 import type { Path } from './faults.ts';
 
-/** As in Compose. terraform/config.tf drops the same keys. */
+/** As in Compose. */
 export const EXTENSION_KEY = /^x-/;
 
 export const nameOf = ({ key }: Pair) => (isScalar(key) ? (key.source ?? String(key.value)) : '');

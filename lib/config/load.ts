@@ -8,14 +8,13 @@ import { dropConnections, dropStationConnections } from './connections.ts';
 import { resolvePaths } from './decode.ts';
 import { explainIssues } from './explain.ts';
 import { configError, type Fault, isMap, valueAt } from './faults.ts';
-import { unpackFiles } from './files.ts';
 import { sectionsOf } from './kind.ts';
 import { relationFaults } from './relations.ts';
 import { type Config, configSchema } from './schema.ts';
 import { type StationConfig, station } from './station.ts';
 import { resolveTls } from './tls.ts';
 import { type Environment, fillVariables } from './variables.ts';
-import { readYaml } from './yaml.ts';
+import { readYaml, type Yaml } from './yaml.ts';
 
 const DEFAULT_FILE = 'millrace.yaml';
 
@@ -32,6 +31,16 @@ interface Origin {
   baseFolder: string;
 }
 
+/** Copies unchecked data, with what its reader has no use for left out or replaced. */
+type Prepare = (data: Record<string, unknown>) => Record<string, unknown>;
+
+interface Reading extends Omit<Origin, 'text'> {
+  env: Environment;
+  /** The values of the variables in names. Without it they get placeholders. */
+  names: Environment | undefined;
+  prepare?: Prepare | undefined;
+}
+
 /** Reads the given file, else the text in MILLRACE_CONFIG, else millrace.yaml. Throws as `parseConfig` does. */
 export function loadConfig(
   file: string | undefined,
@@ -44,7 +53,10 @@ export function loadConfig(
 
 /** As `loadConfig`, for a site. The file needs no other section, and the pipelines' variables need not be set. */
 export function loadStationConfig(file: string | undefined, env: Environment = process.env): StationConfig {
-  return parse(find(file, env), env, configSchema.partial().extend({ station }), dropConnections, false).station;
+  const { text, label, baseFolder } = find(file, env);
+  const schema = configSchema.partial().extend({ station });
+  return check(read(text, label), schema, { label, baseFolder, env, names: undefined, prepare: dropConnections })
+    .station;
 }
 
 /** Throws a `UserError` with a line for each fault. */
@@ -55,10 +67,25 @@ export function parseConfig(
   baseFolder = '.',
   options: LoadOptions = {},
 ): Config {
-  const config = parse({ text, label, baseFolder }, env, configSchema, (data) =>
-    dropStationConnections(options.withoutConnections ? dropConnections(data) : data),
-  );
-  for (const pipeline of Object.values(config.pipelines)) resolvePaths(pipeline, baseFolder);
+  const prepare = options.withoutConnections ? dropConnections : undefined;
+  return checkConfig(read(text, label), { label, baseFolder, env, names: env, prepare });
+}
+
+/** As `parseConfig`, with no variable at hand. Names get placeholders, and `prepare` must replace the other variables. */
+export function parseTemplate(text: string, label: string, baseFolder: string, prepare: Prepare) {
+  const yaml = read(text, label);
+  return { yaml, config: checkConfig(yaml, { label, baseFolder, env: {}, names: undefined, prepare }) };
+}
+
+/** As `parseConfig`, for the data in a lock. Its names are filled from `names`, and its secrets from `env`. */
+export function parseLocked(data: unknown, label: string, env: Environment, names: Environment, baseFolder: string) {
+  return checkConfig({ data, faults: [], locate: (fault) => fault }, { label, baseFolder, env, names });
+}
+
+function checkConfig(yaml: Yaml, reading: Reading): Config {
+  const prepare: Prepare = (data) => dropStationConnections(reading.prepare?.(data) ?? data);
+  const config = check(yaml, configSchema, { ...reading, prepare });
+  for (const pipeline of Object.values(config.pipelines)) resolvePaths(pipeline, reading.baseFolder);
   return config;
 }
 
@@ -67,7 +94,7 @@ function find(file: string | undefined, env: Environment): Origin {
     if (/^[^\n{]*\.(ya?ml|json)$/i.test(env.MILLRACE_CONFIG)) {
       throw new UserError("MILLRACE_CONFIG: must hold the config's text, not a path; pass a path with --config");
     }
-    return { text: env.MILLRACE_CONFIG, label: 'MILLRACE_CONFIG', baseFolder: unpackFiles(env) };
+    return { text: env.MILLRACE_CONFIG, label: 'MILLRACE_CONFIG', baseFolder: '.' };
   }
   if (file === undefined && !existsSync(DEFAULT_FILE)) {
     throw new UserError(`${DEFAULT_FILE}: does not exist; write it, pass --config FILE, or set MILLRACE_CONFIG`);
@@ -85,22 +112,20 @@ export function readConfigFile(file: string): string {
   }
 }
 
-function parse<Parsed>(
-  { text, label, baseFolder }: Origin,
-  env: Environment,
-  schema: z.ZodType<Parsed>,
-  dropUnused: (data: Record<string, unknown>) => Record<string, unknown>,
-  usesNames = true,
-): Parsed {
+function read(text: string, label: string): Yaml {
   if (Buffer.byteLength(text) > MAX_TEXT_BYTES) throw new UserError(`${label}: is larger than 1 MB`);
-  const yaml = readYaml(tidyText(text), label);
+  return readYaml(tidyText(text), label);
+}
+
+function check<Parsed>(yaml: Yaml, schema: z.ZodType<Parsed>, reading: Reading): Parsed {
+  const { label, baseFolder, env, names, prepare } = reading;
   if (!isMap(yaml.data)) {
     const fault = yaml.data === null ? 'is empty' : 'is not a set of "key: value" lines';
     throw new UserError(`${label}: ${fault}; it needs at least project and pipelines`);
   }
 
-  const written = dropUnused(yaml.data);
-  const { data, faults: variableFaults } = fillVariables(written, env, usesNames);
+  const written = prepare?.(yaml.data) ?? yaml.data;
+  const { data, faults: variableFaults } = fillVariables(written, env, names);
   const tlsFaults = resolveEveryTls(data, written, baseFolder);
   const { data: config, error } = schema.safeParse(data);
   const schemaFaults = error ? explainIssues(error.issues, data) : [];

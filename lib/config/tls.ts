@@ -6,7 +6,7 @@ import { type Fault, isMap, type Path, valueAt } from './faults.ts';
 import { shell } from './findings.ts';
 import { formatFault } from './tls-formats.ts';
 
-const PEM_START = '-----BEGIN ';
+export const PEM_START = '-----BEGIN ';
 /** The same in base64, as a Kubernetes secret holds it. */
 const ENCODED_PEM_START = 'LS0tLS1CRUdJTi';
 const CERTIFICATES = /^-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/gm;

@@ -2,12 +2,12 @@ import { type Fault, isMap, type Path } from './faults.ts';
 
 export type Environment = Readonly<Record<string, string | undefined>>;
 
-const VARIABLE = /\$\{([A-Za-z_]\w*)\}/g;
+export const VARIABLE = /\$\{([A-Za-z_]\w*)\}/g;
 
-/** Terraform fills these itself, from its `variables`, by the same list in config.tf. */
+/** In a deployment, these are filled from Terraform's `variables`. */
 export const NAME_KEYS = ['project', 'dataset', 'table', 'topic', 'subscriptions'];
 
-/** Only these may use variables. Terraform reads the other settings too, and does not have the workers' environment. */
+/** Only these may use variables. A lock is checked and written with no variable at hand. */
 function settingKind(path: Path): 'url' | 'tls' | 'name' | undefined {
   const [parent, key] = path.filter((step) => typeof step === 'string').slice(-2);
   if (key === 'url' || key === 'management_url') return 'url';
@@ -15,14 +15,21 @@ function settingKind(path: Path): 'url' | 'tls' | 'name' | undefined {
   return parent === 'tls' ? 'tls' : undefined;
 }
 
-/** Copies the data with each `${NAME}` replaced. Done after parsing, so that a value can never add or end a key. */
-export function fillVariables(data: unknown, env: Environment, usesNames = true): { data: unknown; faults: Fault[] } {
+/**
+ * Copies the data with each `${NAME}` replaced. Done after parsing, so that a value can never add or end a key. Those in
+ * names come from `names`, and without that they get placeholders.
+ */
+export function fillVariables(
+  data: unknown,
+  env: Environment,
+  names: Environment | undefined,
+): { data: unknown; faults: Fault[] } {
   const faults: Fault[] = [];
 
-  // Each variable has its own, so that names which differ do not seem to clash.
+  // Each variable has its own, so that names which differ do not seem to clash. It is as short as a topic's name can be.
   const unused = new Map<string, string>();
   function placeholder(variable: string): string {
-    const text = unused.get(variable) ?? `unset${unused.size}`;
+    const text = unused.get(variable) ?? `v${unused.size.toString(36).padStart(2, '0')}`;
     unused.set(variable, text);
     return text;
   }
@@ -34,11 +41,12 @@ export function fillVariables(data: unknown, env: Environment, usesNames = true)
     }
     if (typeof value !== 'string' || !value.includes('${')) return value;
     const kind = settingKind(path);
-    if (kind === 'name' && !usesNames) return value.replace(VARIABLE, placeholder);
+    const values = kind === 'name' ? names : env;
+    if (!values) return value.replace(VARIABLE, placeholder);
     const message = kind
-      ? variableFault(value, env)
+      ? variableFault(value, values)
       : '${NAME} works only in url, management_url, tls, project, dataset, table, topic and subscriptions; write the value itself here';
-    if (!message) return substitute(value, env, kind === 'url');
+    if (!message) return substitute(value, values, kind === 'url');
     faults.push({ path, message });
     return value;
   }

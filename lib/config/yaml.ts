@@ -34,13 +34,6 @@ const SYNTAX_FAULTS: Partial<Record<ErrorCode, string>> = {
   RESOURCE_EXHAUSTION: 'is nested too deeply',
 };
 
-/** Plain words that are text in YAML 1.2, but not in the older YAML of Terraform's yamldecode. */
-const TERRAFORM_READINGS: [RegExp, string][] = [
-  [/^(y|n|yes|no|on|off)$/i, 'a boolean'],
-  [/^\d{4}-\d\d?-\d\d?$/, 'a date'],
-  [/^\d+_[\d_]*$/, 'a number'],
-];
-
 interface Inspection {
   document: Document;
   /** Faults after which the parsed data cannot be trusted, so the schema is not applied to it. */
@@ -50,7 +43,7 @@ interface Inspection {
   isUnused(offset: number): boolean;
 }
 
-interface Yaml {
+export interface Yaml {
   /** Without the top-level `x-` keys. What their anchors hold is wherever an alias has put it. */
   data: unknown;
   /** The lesser faults, to be reported together with the schema's. */
@@ -161,7 +154,7 @@ function syntaxFaults(text: string, document: Document, errors: YAMLError[], lin
 }
 
 function inspect(node: unknown, path: Path, parents: unknown[], inspection: Inspection): void {
-  const { document, broken, faults, isUnused } = inspection;
+  const { document, broken } = inspection;
   if (isAlias(node)) {
     const target = node.resolve(document);
     if (!target || parents.includes(target)) {
@@ -172,9 +165,6 @@ function inspect(node: unknown, path: Path, parents: unknown[], inspection: Insp
     for (const [index, item] of node.items.entries()) inspect(item, [...path, index], [...parents, node], inspection);
   } else if (isMap(node)) {
     inspectMap(node, path, [...parents, node], inspection);
-  } else if (isScalar(node) && !isUnused(node.range?.[0] ?? 0)) {
-    const reading = terraformReading(node);
-    if (reading) faults.push({ path, message: `Terraform reads this value as ${reading}; put it in quotes` });
   }
 }
 
@@ -195,21 +185,12 @@ function inspectMap(map: YAMLMap, path: Path, parents: unknown[], inspection: In
     if (name === '__proto__') fail('__proto__ cannot be a key; rename it');
 
     const here = [...path, name];
-    const reading = terraformReading(key);
     const merges = name === '<<' && key.type === 'PLAIN';
     if (seen.has(name)) faults.push({ path: here, message: `is given again at ${at(offset)}; keep one` });
     seen.add(name);
     if (!merges && typeof key.value !== 'string') {
       faults.push({ path: here, message: 'YAML does not read this key as text; put it in quotes' });
-    } else if (reading) {
-      faults.push({ path: here, message: `Terraform reads this key as ${reading}; put it in quotes` });
     }
     inspect(value, merges ? path : here, parents, inspection);
   }
-}
-
-function terraformReading(node: unknown): string | undefined {
-  if (!isScalar(node) || node.type !== 'PLAIN' || node.tag || typeof node.value !== 'string') return undefined;
-  const text = node.value;
-  return TERRAFORM_READINGS.find(([pattern]) => pattern.test(text))?.[1];
 }

@@ -1,7 +1,7 @@
 // The topics and tables that Terraform would create for a config.
 
 import type { PipelineConfig } from '../../lib/config/schema.ts';
-import { addedColumns, tableDefinition } from '../../lib/sinks/bigquery/definition.ts';
+import { tablesOf as distinctTables } from '../../lib/sinks/bigquery/tables.ts';
 import { subscriptionsOf } from '../../lib/sinks/pubsub/config.ts';
 import { takesOrderingKeys } from '../../lib/sources/index.ts';
 
@@ -28,22 +28,12 @@ export function topicsOf({ project: own, pipelines }: Deployment) {
   );
 }
 
-/** The distinct tables. Sinks may share one, which then has the columns of them all. */
+/** The distinct tables, with the names that a user would query. */
 export function tablesOf({ project: own, pipelines }: Deployment) {
   const sinks = pipelines.flatMap((pipeline) => pipeline.bigquery ?? []);
-  const byId = Map.groupBy(sinks, ({ project = own, dataset, table }) => `${project}.${dataset}.${table}`);
-  return [...byId].flatMap(([id, sharing]) => {
-    const typed = sharing.flatMap((sink) => Object.entries(addedColumns(sink)));
-    const columns = Object.fromEntries(new Map(typed.map((entry) => [entry[0].toLowerCase(), entry])).values());
-    return sharing.slice(0, 1).map(({ project = own, dataset, table, ...settings }) => {
-      const definition = tableDefinition({
-        ...settings,
-        columns,
-        exactly_once: sharing.every((sink) => sink.exactly_once),
-      });
-      const title = project === own ? `${dataset}.${table}` : id;
-      const toQuery = definition.deduplicated ? `${title}_deduplicated` : title;
-      return { id, project, dataset, table, definition, typed: Object.keys(columns), title, toQuery };
-    });
+  return distinctTables(sinks, own).map(({ id, project, dataset, table, definition, columns }) => {
+    const title = project === own ? `${dataset}.${table}` : id;
+    const toQuery = definition.deduplicated ? `${title}_deduplicated` : title;
+    return { id, project, dataset, table, definition, typed: Object.keys(columns), title, toQuery };
   });
 }

@@ -1,4 +1,4 @@
-// The image's entry. Its config is the text in MILLRACE_CONFIG.
+// The image's entry. Its config is the one that MILLRACE_DEPLOYMENT names, or the text in MILLRACE_CONFIG.
 import { describe, UserError } from '../../lib/errors.ts';
 import { createLog } from '../../lib/telemetry/log.ts';
 import { runWorker } from './run.ts';

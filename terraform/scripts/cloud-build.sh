@@ -1,4 +1,4 @@
-# Sourced by the scripts that run a build. They put its sources in "$work/sources.tgz", and call run_build.
+# Runs a build. A script sources this, puts the build's sources in "$work/sources.tgz", and calls run_build.
 : "${PROJECT:?}" "${BUILD_ACCOUNT:?}" "${BUCKET:?}"
 
 # A new grant usually works within two minutes, but may take seven.
@@ -53,7 +53,7 @@ await_build() {
   done
 }
 
-# run_build BUILD_FILE SUBSTITUTIONS MESSAGE [FIRST_STEP_MESSAGE] returns once the build has succeeded, or exits with a message.
+# run_build BUILD_FILE SUBSTITUTIONS MESSAGE returns once the build has succeeded, or exits with a message.
 run_build() {
   message=$3
   attempt=1
@@ -62,7 +62,6 @@ run_build() {
       await_build
       case $outcome in
         SUCCESS*) return ;;
-        *USER_BUILD_STEP*'build step 0 '*) retry=false message=${4:-$3} ;;
         *USER_BUILD_STEP*) retry=false ;;
         INTERNAL_ERROR* | *FETCH_SOURCE_FAILED* | *LOGGING_FAILURE* | *PUSH_NOT_AUTHORIZED* | *PUSH_FAILED*) retry=true ;;
         *) retry=false ;;

@@ -22,7 +22,7 @@ run "builds_the_sources_and_runs_that_release" {
     error_message = "The function must run the release's bundle."
   }
   assert {
-    condition     = alltrue([for rule in google_storage_bucket.releases[0].lifecycle_rule : one(rule.condition).matches_prefix == tolist(["sources/"])])
+    condition     = alltrue([for rule in google_storage_bucket.releases.lifecycle_rule : one(rule.condition).matches_prefix == tolist(["sources/"])])
     error_message = "Age alone must never delete a bundle."
   }
   assert {

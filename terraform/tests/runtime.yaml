@@ -11,3 +11,4 @@ pipelines:
 scaling: { min: 2 }
 station:
   local: { url: "${LOCAL_URL}" }
+  master: { url: "${MASTER_URL}" }

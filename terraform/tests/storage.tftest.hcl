@@ -13,7 +13,7 @@ run "pipelines_share_what_they_name_alike" {
     error_message = "Each name should create one resource."
   }
   assert {
-    condition = slice(jsondecode(google_bigquery_table.this["streaming.events"].schema), length(local.standard_columns), length(local.standard_columns) + 2) == [
+    condition = slice(jsondecode(google_bigquery_table.this["streaming.events"].schema), 13, 15) == [
       { name = "amount", type = "INT64", mode = "NULLABLE", description = "In cents." },
       { name = "stay", type = "RECORD", mode = "REPEATED", fields = [
         { name = "nights", type = "RANGE", mode = "NULLABLE", rangeElementType = { type = "DATE" } },
@@ -24,7 +24,7 @@ run "pipelines_share_what_they_name_alike" {
   }
   assert {
     condition = alltrue([
-      for table in google_bigquery_table.this : table.time_partitioning[0].field == "ingested_at" && length(setsubtract(table.clustering, local.standard_columns[*].name)) == 0
+      for table in google_bigquery_table.this : table.time_partitioning[0].field == "ingested_at" && length(setsubtract(table.clustering, slice(jsondecode(table.schema), 0, 13)[*].name)) == 0
     ])
     error_message = "Tables should be partitioned and clustered by standard columns."
   }
@@ -53,8 +53,12 @@ run "existing_resources_are_only_granted" {
     error_message = "Existing topics and datasets should not be created, and such a topic has no default subscription."
   }
   assert {
-    condition     = keys(merge(google_bigquery_table.this, google_bigquery_table.deduplicated, google_bigquery_job.alter_table)) == ["streaming.events"]
+    condition     = keys(merge(google_bigquery_table.this, google_bigquery_table.deduplicated, terraform_data.partition_expiry)) == ["streaming.events"]
     error_message = "An existing table should not be created, altered or given a view."
+  }
+  assert {
+    condition     = jsondecode(local.deployment).existing_tables == ["my-project.legacy.raw-log"]
+    error_message = "Workers should add no column to an existing table."
   }
   assert {
     condition     = length(google_pubsub_topic_iam_member.worker) == 1 && length(google_bigquery_table_iam_member.worker) == 2
@@ -97,8 +101,21 @@ run "a_new_topic_keeps_what_it_is_sent_and_no_option_of_a_table_is_set_unasked" 
   }
 
   assert {
-    condition     = !strcontains(values(google_bigquery_job.alter_table)[0].query[0].query, "SET OPTIONS")
-    error_message = "The job would change an option that nobody asked for."
+    condition     = length(terraform_data.partition_expiry) == 0
+    error_message = "An expiry would be changed that nobody asked for."
+  }
+}
+
+run "datasets_may_be_billed_by_physical_bytes" {
+  command = plan
+
+  variables {
+    dataset_storage_billing = "PHYSICAL"
+  }
+
+  assert {
+    condition     = toset(values(google_bigquery_dataset.this)[*].storage_billing_model) == toset(["PHYSICAL"])
+    error_message = "Each of the module's datasets should take the billing model."
   }
 }
 

@@ -37,14 +37,6 @@ test("cloudbuild.yaml is a Build by Google's proto, and logs only to Cloud Loggi
   assert.deepEqual(faults(BUILD, wrong), ['.step', '.steps.args', '.steps.env', '.timeout', '.options.logging']);
 });
 
-test('so is the build that validates a config, and it finds the validator where the Dockerfile puts it', () => {
-  const validation = parse(readFileSync(join(ROOT, 'terraform/scripts/validate-config.yaml'), 'utf8'));
-  assert.deepEqual(faults(BUILD, validation), []);
-  assert.equal(validation.options.logging, 'CLOUD_LOGGING_ONLY');
-  const [, folder] = [...readFileSync(join(ROOT, 'Dockerfile'), 'utf8').matchAll(/^WORKDIR (.*)/gm)].at(-1);
-  for (const { args } of validation.steps) assert.ok(args.includes(`${folder}/dist/services/worker/validate.js`));
-});
-
 test('the build takes the values that it is submitted with, and names both products by the release', () => {
   const script = readFileSync(join(ROOT, 'terraform/scripts/submit-build.sh'), 'utf8');
   const given = /^run_build cloudbuild\.yaml "(.*?)"/m.exec(script)[1].match(/\w+(?==)/g);

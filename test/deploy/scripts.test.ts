@@ -118,39 +118,6 @@ test('passes values on as text', async (t) => {
   assert.ok(calls('builds submit')[0].endsWith('_RELEASE=$(echo a) *'));
 });
 
-const CONFIG = { env: { CONFIG: '{"a":"$(b) %s \\u0024"}', IMAGE: 'worker:abc' } };
-
-test("a config goes unchanged to its image's validator, in files that a user other than root can read", async (t) => {
-  const { code, printed, calls, fakes } = await runScript(t, 'validate-config.sh', SUBMITS, CONFIG);
-  assert.equal(code, 0, printed);
-  assert.match(calls('builds submit')[0], /validate-config\.yaml .*--substitutions=_IMAGE=worker:abc$/);
-  assert.equal(await run(t, fakes, ['tar', '-xOzf', 'upload.tgz', 'config.json']), CONFIG.env.CONFIG);
-  assert.match(await run(t, fakes, ['tar', '-tvzf', 'upload.tgz']), /^(-rw-r--r-- .*\n){2}$/);
-});
-
-test('a rollback to a release with no validator says so, and a bad config is not taken for one', async (t) => {
-  for (const [step, said] of [
-    [0, /worker:abc is not in the registry, or is older than this module.*set the module's ref/],
-    [1, /The config did not pass validation/],
-  ]) {
-    const failure = says(`FAILURE\tUSER_BUILD_STEP\tBuild step failure: build step ${step} worker:abc failed`);
-    const { code, printed } = await runScript(
-      t,
-      'validate-config.sh',
-      { ...SUBMITS, 'builds describe': [failure] },
-      CONFIG,
-    );
-    assert.equal(code, 1);
-    assert.match(printed, said);
-  }
-});
-
-test('a prebuilt release deploys without gcloud, with a warning that its config was not validated', async (t) => {
-  const { code, printed } = await runScript(t, 'validate-config.sh', {}, { ...CONFIG, program: 'other' });
-  assert.equal(code, 0);
-  assert.match(printed, /^Warning: gcloud is not on PATH.*millrace check/);
-});
-
 test('deletes the oldest bundles, but never the one in use', async (t) => {
   const names = ['abc', ...'zyxwvutsrqp'];
   const lines = names.map(

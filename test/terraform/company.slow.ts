@@ -1,9 +1,8 @@
 // Each setting for a company's rules, planned by the real provider from a copy of terraform/ alone.
 import assert from 'node:assert/strict';
-import { writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { readFileSync } from 'node:fs';
 import { describe, test } from 'node:test';
-import { loadConfig, parseConfig } from '../../lib/config/load.ts';
+import { plannedConfig } from './planned.ts';
 import { copyOf, planOf, resourcesOf, valuesOf } from './support.ts';
 
 const KEY = 'projects/keys/locations/europe-west1/keyRings/r/cryptoKeys/k';
@@ -20,22 +19,20 @@ const events = {
 const CONFIG = { project: 'shop', region: 'europe-west1', pipelines: { events } };
 
 const copy = await copyOf(undefined, { moduleOnly: true });
-writeFileSync(join(copy.folder, 'redact.js'), 'export default () => null;');
+const files = { 'redact.js': 'export default () => ({ value: "redacted" });' };
 const plan = (variables, config = CONFIG) =>
-  planOf({ copy, variables: { config, secrets: { URL: 'url' }, ...PREBUILT, ...variables } });
+  planOf({ copy, config, files, variables: { secrets: { URL: 'url' }, ...PREBUILT, ...variables } });
 const pool = (planned) => valuesOf(planned, 'google_cloud_run_v2_worker_pool');
 const fn = (planned) => valuesOf(planned, 'google_cloudfunctions2_function');
-const envOf = (planned) =>
-  Object.fromEntries(pool(planned).template[0].containers[0].env.map(({ name, value }) => [name, value]));
 const short = ({ member = '', role }) => `${member.replace(/^serviceAccount:|\..*/g, '')} ${role.slice(6)}`;
 const outside = (planned) =>
   planned.resources
-    .filter(({ name }) => name === 'outside')
+    .filter(({ name }) => name === 'granted')
     .map(({ values }) => short(values))
     .sort();
 
 describe('in a company', { concurrency: 2 }, () => {
-  test('a prebuilt release runs no program, makes no registry, bucket or build account, and gets its transform', async () => {
+  test('a prebuilt release runs no program, keeps what the function is built with, and gets its transform', async (t) => {
     const planned = await plan({}, { ...CONFIG, pipelines: { events: { ...events, transform: 'redact.js' } } });
     assert.equal(pool(planned).template[0].containers[0].image, PREBUILT.image);
     const { bucket, object } = fn(planned).build_config[0].source[0].storage_source[0];
@@ -43,32 +40,43 @@ describe('in a company', { concurrency: 2 }, () => {
     const running = JSON.parse(planned.text).configuration.root_module.resources.filter(
       ({ provisioners }) => provisioners,
     );
-    assert.equal(running.length, 3);
-    for (const kind of [
-      ...running.map(({ address }) => address),
-      'google_artifact_registry_repository',
-      'google_storage_bucket',
-    ]) {
-      assert.deepEqual(resourcesOf(planned, kind), [], kind);
+    assert.ok(running.some(({ address }) => address === 'terraform_data.build'));
+    // What a destroy leaves behind is recorded only then.
+    for (const { address } of running.filter(({ name }) => name !== 'left_behind')) {
+      assert.deepEqual(resourcesOf(planned, address), [], address);
     }
-    assert.deepEqual(
-      resourcesOf(planned, 'google_service_account').map(({ index }) => index),
-      ['function', 'scheduler', 'worker'],
+    assert.equal(
+      fn(planned).build_config[0].docker_repository,
+      'projects/shop/locations/europe-west1/repositories/millrace',
     );
-    const { project, location, repository } = valuesOf(planned, 'google_artifact_registry_repository_iam_member');
+    assert.ok(resourcesOf(planned, 'google_service_account').some(({ index }) => index === 'build'));
+    const { project, location, repository } = valuesOf(
+      planned,
+      'google_artifact_registry_repository_iam_member.granted',
+    );
     assert.deepEqual([project, location, repository], ['releases', 'europe', 'millrace']);
-    assert.match(
-      loadConfig(undefined, { ...envOf(planned), URL: 'amqp://h' }).pipelines.events.transform,
-      /redact\.js$/,
-    );
+    const { transform } = (await plannedConfig(t, planned, { URL: 'amqp://h' })).pipelines.events;
+    assert.match(readFileSync(transform, 'utf8'), /redacted/);
   });
 
-  test('a prebuilt release needs a digest and both its parts, from outside what the apply would delete', async () => {
+  test('a prebuilt release needs a digest and both its parts', async () => {
     const { error } = await plan({ image: 'example.com/worker:1', function_bundle: null });
     assert.match(error, /with a digest/);
     assert.match(error, /together/);
-    const own = PREBUILT.image.replace('europe-docker.pkg.dev/releases', 'europe-west1-docker.pkg.dev/shop');
-    assert.match((await plan({ image: own })).error, /own registry/);
+  });
+
+  test("an image in the module's own registry gets no second grant, whose removal would revoke the first", async () => {
+    const image = PREBUILT.image.replace('europe-docker.pkg.dev/releases', 'europe-west1-docker.pkg.dev/shop');
+    assert.deepEqual(outside(await plan({ image })), []);
+  });
+
+  test("a key needs the project's number, and then its agents are created before they are granted", async () => {
+    assert.match((await plan({ kms_key: KEY })).error, /Set project_number.*grant_outside = false/);
+    const planned = await plan({ kms_key: KEY, project_number: 7 });
+    assert.equal(outside(planned).filter((grant) => grant.includes('-7@') && grant.includes('cloudkms')).length, 6);
+    for (const agent of ['google_storage_project_service_account', 'google_bigquery_default_service_account']) {
+      assert.equal(valuesOf(planned, agent).project, 'shop');
+    }
   });
 
   test('a Shared VPC is named in full, and granted to Cloud Run', async () => {
@@ -118,6 +126,7 @@ describe('in a company', { concurrency: 2 }, () => {
         function_bundle: null,
         kms_key: KEY,
         build_pool,
+        grant_outside: false,
         binary_authorization: true,
         network: { network: 'n', subnetwork: 's', all_traffic: true, connector },
       },
@@ -155,42 +164,6 @@ describe('in a company', { concurrency: 2 }, () => {
       listed.join(),
     );
     assert.ok(listed.includes('service-NUMBER_OF(shop)@gcf-admin-robot cloudbuild.workerPoolUser'));
-  });
-
-  test('the module and the commands fill in names alike, from a config that is text', async () => {
-    const bigquery = {
-      project: '${HOUSE}',
-      dataset: 'shop_${ENV}',
-      table: '${ENV}_${ENV}',
-      columns: { table: { type: 'STRING', description: '"topic":"$x"' } },
-    };
-    const text = JSON.stringify({
-      ...CONFIG,
-      project: 'shop-${ENV}',
-      pipelines: {
-        events: {
-          ...events,
-          pubsub: [
-            { topic: 'a-${ENV}', subscriptions: ['plain', 'b-${ENV}-${HOUSE}'] },
-            { name: 'c', topic: 'c-${ENV}', subscriptions: 'd-${ENV}' },
-          ],
-          bigquery,
-        },
-      },
-    });
-    const variables = { ENV: 'staging\n', HOUSE: 'warehouse' };
-    const planned = await plan({ variables }, text);
-    const URL = 'amqp://h';
-    assert.deepEqual(
-      loadConfig(undefined, { ...envOf(planned), URL }),
-      parseConfig(text, 'text', { ...variables, URL }),
-    );
-    assert.deepEqual(
-      planned.outputs.subscriptions.map((path) => path.split('/').at(-1)),
-      ['b-staging-warehouse', 'd-staging', 'plain'],
-    );
-    assert.deepEqual(planned.outputs.tables, ['warehouse.shop_staging.staging_staging']);
-    assert.match((await plan({ variables: { ENV: 'staging' } }, text)).error, /add HOUSE = "its-value" to variables/);
   });
 
   test('an autoscaler that was given more memory keeps a whole CPU', async () => {

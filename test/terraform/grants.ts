@@ -6,6 +6,7 @@ import { v1 as storage } from '@google-cloud/bigquery-storage';
 import { MetricServiceClient } from '@google-cloud/monitoring';
 import { v1 as pubsub } from '@google-cloud/pubsub';
 import { WorkerPoolsClient } from '@google-cloud/run';
+import { writeLock } from '../../cli/lock/lock.ts';
 import { ROOT } from '../../local/tools/folders.js';
 import { copyOf, resourcesOf, valuesOf } from './support.ts';
 
@@ -29,6 +30,7 @@ export async function planWithAccounts(config, secrets) {
   });
   writeFileSync(join(folder, 'tests/accounts.tftest.hcl'), `${overrides.join('\n')}\nrun "plan" { command = plan }\n`);
   writeFileSync(join(folder, 'millrace.yaml'), JSON.stringify(config));
+  await writeLock(join(folder, 'millrace.yaml'));
   writeFileSync(join(folder, 'terraform.tfvars.json'), JSON.stringify({ config_file: 'millrace.yaml', secrets }));
 
   const { code, stdout } = await run('terraform', ['test', '-json', '-verbose', '-filter=tests/accounts.tftest.hcl']);
@@ -114,6 +116,7 @@ const RESOURCE_OF = {
   google_cloud_run_v2_worker_pool_iam_member: (grant) => grant.name,
   google_service_account_iam_member: (grant) => grant.service_account_id.split('/').at(-1),
   google_artifact_registry_repository_iam_member: (grant) => grant.repository,
+  google_storage_bucket_iam_member: (grant) => grant.bucket,
   google_secret_manager_secret_iam_member: (grant) => grant.secret_id,
 };
 

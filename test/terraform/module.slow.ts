@@ -1,10 +1,11 @@
 import assert from 'node:assert/strict';
-import { readdirSync } from 'node:fs';
-import { join } from 'node:path';
+import { readdirSync, readFileSync } from 'node:fs';
+import { basename, join } from 'node:path';
 import { test } from 'node:test';
 import { rootCertificates } from 'node:tls';
-import { loadConfig, parseConfig } from '../../lib/config/load.ts';
+import { loadConfig } from '../../lib/config/load.ts';
 import { ROOT } from '../../local/tools/folders.js';
+import { plannedConfig, plannedEnvironment } from './planned.ts';
 import { copyOf, planOf, resourcesOf, sharedCopy, terraformTest, valuesOf } from './support.ts';
 
 const EXAMPLES = join(ROOT, 'terraform/examples');
@@ -49,17 +50,20 @@ test('OpenTofu plans each example as Terraform does', async () => {
 });
 
 for (const example of readdirSync(EXAMPLES)) {
-  test(`the ${example} example plans one config and the same secrets for both programs, and reads no secret`, async () => {
+  test(`the ${example} example plans one config and the same secrets for both programs, and reads no secret`, async (t) => {
     const plan = await planOf({ example });
     const { env } = valuesOf(plan, 'google_cloud_run_v2_worker_pool').template[0].containers[0];
     const [service] = valuesOf(plan, 'google_cloudfunctions2_function').service_config;
 
-    const text = env.find(({ name }) => name === 'MILLRACE_CONFIG').value;
-    assert.equal(service.environment_variables.MILLRACE_CONFIG, text);
-    assert.deepEqual(
-      parseConfig(text, example, SECRETS, join(EXAMPLES, example)),
-      loadConfig(join(EXAMPLES, example, 'millrace.yaml'), SECRETS),
+    assert.equal(service.environment_variables.MILLRACE_DEPLOYMENT, plannedEnvironment(plan).MILLRACE_DEPLOYMENT);
+    const { folder } = await sharedCopy(example);
+    const withFileNames = (config) =>
+      JSON.stringify(config, (key, value) => (key === 'transform' ? basename(value) : value));
+    assert.equal(
+      withFileNames(await plannedConfig(t, plan, SECRETS, (source) => readFileSync(join(folder, source)))),
+      withFileNames(loadConfig(join(EXAMPLES, example, 'millrace.yaml'), SECRETS)),
     );
+    const text = valuesOf(plan, 'google_storage_bucket_object.config').content.replaceAll('${ENV}', '');
     const named = [...new Set(text.match(/(?<=\$\{)\w+/g))].sort();
     const referenced = env.filter(({ value_source }) => value_source.length > 0);
     assert.deepEqual(referenced.map(({ name }) => name).sort(), named);

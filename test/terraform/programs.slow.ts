@@ -7,10 +7,11 @@ import { ROOT } from '../../local/tools/folders.js';
 import { until } from '../support/wait.ts';
 import { inBoth, setUpWorld } from '../support/worker.ts';
 import { apisOf, deployedSources, grantsOf, needsIn, planWithAccounts, usesIn } from './grants.ts';
+import { servePlannedObjects } from './planned.ts';
 import { valuesOf } from './support.ts';
 
 const PLACE = { name: 'fleet', project: 'test-project', region: 'europe-west1' };
-// Cloud Run would put the value of HOST in its place, were it not escaped.
+// Cloud Run would put the value of HOST in its place, were it in a variable.
 const QUEUE = 'events$(HOST)';
 
 const plan = await planWithAccounts(
@@ -69,9 +70,10 @@ async function setUp(t) {
     'management/latest': vhost.managementUrl,
   };
   const port = await freePort();
+  const emulators = { ...google.env, ...(await servePlannedObjects(t, plan)) };
   function start(args, plain, references) {
     // Only the address differs from Cloud Run's: a test stays on loopback, and on a free port.
-    const env = { ...environment(plain, references, secrets), ...google.env, HOST: '127.0.0.1', PORT: String(port) };
+    const env = { ...environment(plain, references, secrets), ...emulators, HOST: '127.0.0.1', PORT: String(port) };
     const program = spawnOwned(process.execPath, args, { cwd: ROOT, env, stdio: ['ignore', 'ignore', 'inherit'] });
     t.after(() => program.kill());
     return program;
@@ -83,6 +85,7 @@ function assertGrantedExactly(email, calls, secrets) {
   const needs = needsIn(plan, PLACE);
   const needed = new Set([
     ...calls.flatMap(([method, resource]) => needs[method][1](resource)),
+    `storage.objectViewer on ${valuesOf(plan, 'google_storage_bucket_object').bucket}`,
     ...secrets.map(({ secret }) => `secretmanager.secretAccessor on ${secret}`),
   ]);
   assert.deepEqual(grantsOf(plan, email), [...needed].sort());

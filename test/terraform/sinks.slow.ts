@@ -17,6 +17,7 @@ const STORAGE = [
   'google_bigquery_table_iam_member.worker',
   'google_bigquery_table.deduplicated',
   'google_bigquery_routine.deduplicated_between',
+  'terraform_data.tables_fit',
 ];
 const isStorage = ({ type }) => /^google_(bigquery|pubsub)/.test(type);
 
@@ -58,7 +59,6 @@ test('a lone sink keeps its released addresses and values when it becomes a list
   const before = lone.resources.filter(isStorage);
   assert.deepEqual(before.map(({ address }) => address).sort(), [
     'google_bigquery_dataset.this["shop"]',
-    'google_bigquery_job.alter_table["shop.orders"]',
     'google_bigquery_routine.deduplicated_between["shop.orders"]',
     'google_bigquery_table.deduplicated["shop.orders"]',
     'google_bigquery_table.this["shop.orders"]',
@@ -101,26 +101,23 @@ test('each table is the one that tableDefinition describes', () => {
   for (const sink of pipelines.shop.bigquery) {
     const { index, values } = planned('google_bigquery_table', sink);
     const has = (kind) => resourcesOf(plan, kind).find((each) => each.index === index);
-    const [{ query }] = has('google_bigquery_job').values.query;
-    const staleness = /max_staleness = (?:INTERVAL (\d+) SECOND|NULL)/.exec(query);
-    const definition = tableDefinition(sink);
+    const { maxStalenessSeconds: _setByWorkers, ...definition } = tableDefinition(sink);
     assert.deepEqual(
       {
         columns: byName(JSON.parse(values.schema)),
         primaryKey: values.table_constraints[0]?.primary_key[0].columns,
         partitionBy: values.time_partitioning[0]?.field,
         clustering: values.clustering ?? [],
-        maxStalenessSeconds: staleness ? Number(staleness[1] ?? 0) : undefined,
         deduplicated: Boolean(has('google_bigquery_table.deduplicated')),
       },
       { ...definition, columns: byName(definition.columns) },
     );
     assert.equal(Boolean(has('google_bigquery_routine')), definition.deduplicated);
-    assert.equal(query.includes('partition_expiration_days'), !sink.upsert, query);
+    assert.equal(has('terraform_data.partition_expiry').values.triggers_replace.seconds, sink.upsert ? 0 : 30 * 86_400);
   }
 });
 
-test('a table keeps its key, and its sinks must agree', async () => {
+test('a table keeps its key', async () => {
   const bigquery = [
     table('orders', upsert('id')),
     table('state', upsert('b')),
@@ -134,8 +131,19 @@ test('a table keeps its key, and its sinks must agree', async () => {
   assert.match(changed.error, /shop.orders has no primary key.*use a new table/);
   assert.match(changed.error, /shop.state has the primary key id, which is not/);
   assert.match(changed.error, /shop.raw was created for upsert/);
+});
 
-  const twice = [table('state', upsert('id')), table('state', { name: 'again' })];
-  const { error } = await planOf({ config: configOf({ bigquery: twice }), variables, only: STORAGE });
-  assert.match(error, /The sinks of shop.state, in shop, differ in upsert.key/);
+test('a column keeps its type, at any depth and whoever added it, and new ones are left to the workers', async () => {
+  const [state] = structuredClone(resourcesOf(lone, 'google_bigquery_table.this'));
+  const added = [{ name: 'stay', type: 'RECORD', fields: [{ name: 'Nights', type: 'INTEGER', mode: 'REPEATED' }] }];
+  state.values.generated_schema_columns = JSON.stringify(added);
+  const planWith = (more) =>
+    planOf({ config: configOf({ bigquery: table('orders', { columns: more }) }), variables, deployed: [state] });
+  const stay = (nights) => ({ type: 'RECORD', fields: { nights, paid: { type: 'BOOL' } } });
+
+  const { error } = await planWith({ id: { type: 'INT64' }, stay: stay({ type: 'INT64' }) });
+  assert.match(error, /Column id of shop.orders is STRING, but the config says INT64/);
+  assert.match(error, /Column stay.nights of shop.orders is REPEATED INT64, but the config says INT64/);
+  const grown = await planWith({ ...columns, more: text, stay: stay({ type: 'INT64', mode: 'REPEATED' }) });
+  assert.equal(resourcesOf(grown, 'google_bigquery_table.this')[0].values.schema, state.values.schema);
 });

@@ -16,6 +16,7 @@ import {
 import { tmpdir } from 'node:os';
 import { basename, delimiter, dirname, join } from 'node:path';
 import { stringify } from 'yaml';
+import { writeLock } from '../../cli/lock/lock.ts';
 import { ensureTool } from '../../local/tools/ensure-tool.js';
 import { ROOT } from '../../local/tools/folders.js';
 import { deadEndEnvironment } from '../support/dead-end.ts';
@@ -76,7 +77,7 @@ export interface Copy {
   run(program: string, args: string[], input?: string): Promise<Outcome>;
 }
 
-/** A fresh copy of the repository, with `terraform init` done. It is removed when the process ends. */
+/** A fresh copy of the repository, with its configs locked and `terraform init` done. It is removed when the process ends. */
 export async function copyOf(example?: string, { openTofu = false, moduleOnly = false } = {}): Promise<Copy> {
   environment ??= offlineEnvironment();
   const env = await environment;
@@ -87,6 +88,10 @@ export async function copyOf(example?: string, { openTofu = false, moduleOnly = 
     filter: (path) => path === ROOT || !NOT_COPIED.test(basename(path)),
   });
   const folder = join(root, 'terraform', example ? `examples/${example}` : '');
+
+  for (const config of globSync(example ? 'millrace.yaml' : 'tests/**/*.yaml', { cwd: folder })) {
+    await writeLock(join(folder, config));
+  }
 
   const sources = readdirSync(folder).filter((file) => file.endsWith('.tf'));
   const hasProvider = sources.some((file) => /^provider "google"/m.test(readFileSync(join(folder, file), 'utf8')));
@@ -130,6 +135,8 @@ export async function terraformTest(...files: string[]): Promise<Outcome> {
 export interface PlanOptions {
   /** The config file: data to write as YAML, or its exact content. An example brings its own. */
   config?: object | string;
+  /** Other files beside it, by their paths. */
+  files?: Record<string, string | Uint8Array>;
   variables?: Record<string, unknown>;
   /** A folder of terraform/examples, to plan in place of the module. */
   example?: string;
@@ -194,16 +201,24 @@ function stateOf(resources: Resource[]): string {
   return JSON.stringify({ version: 4, serial: 1, lineage: randomUUID(), resources: entries });
 }
 
+/** Writes a config and its files in a new folder, and locks it. Gives the config's path. */
+export async function lockedConfig(config: object | string, files: PlanOptions['files'] = {}): Promise<string> {
+  const folder = mkdtempSync(join(scratch, 'config-'));
+  const isExact = typeof config === 'string' || config instanceof Uint8Array;
+  for (const [path, content] of Object.entries({ ...files, 'millrace.yaml': isExact ? config : stringify(config) })) {
+    mkdirSync(dirname(join(folder, path)), { recursive: true });
+    writeFileSync(join(folder, path), content);
+  }
+  await writeLock(join(folder, 'millrace.yaml'));
+  return join(folder, 'millrace.yaml');
+}
+
 /** A real `terraform plan`. Several may run at once. */
-export async function planOf({ config, variables, example, only = [], copy, deployed }: PlanOptions): Promise<Plan> {
+export async function planOf(options: PlanOptions): Promise<Plan> {
+  const { config, files, variables, example, only = [], copy, deployed } = options;
   const { run } = copy ?? (await sharedCopy(example));
   const stem = join(scratch, randomUUID());
-  if (config !== undefined) {
-    const exact = typeof config === 'string' || config instanceof Uint8Array;
-    // Terraform's YAML is the older one, in which more words need quotes.
-    writeFileSync(`${stem}.yaml`, exact ? config : stringify(config, { version: '1.1', aliasDuplicateObjects: false }));
-  }
-  const configFile = config === undefined ? {} : { config_file: `${stem}.yaml` };
+  const configFile = config === undefined ? {} : { config_file: await lockedConfig(config, files) };
   writeFileSync(`${stem}.tfvars.json`, JSON.stringify({ ...configFile, ...variables }));
 
   const flags = ['-lock=false', `-var-file=${stem}.tfvars.json`, `-out=${stem}.tfplan`];

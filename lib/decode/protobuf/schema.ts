@@ -9,12 +9,12 @@ import { copyDefaults, copyDescribedDefault } from './defaults.ts';
 import { allMessages, claimNew, qualifyNames } from './names.ts';
 
 /** Google's own files, such as google/type/date.proto and the descriptor.proto that custom options import. */
-const BUNDLED = join(dirname(fileURLToPath(import.meta.resolve('google-gax'))), '../protos');
+export const BUNDLED = join(dirname(fileURLToPath(import.meta.resolve('google-gax'))), '../protos');
 /** An `Any` may hold one of these, whether or not the schema imports it. */
 const WELL_KNOWN = ['any', 'duration', 'empty', 'field_mask', 'struct', 'timestamp', 'wrappers'];
 /** These come with protoc, and have only options for generating code. */
 const LANGUAGE_FEATURES = /^google\/protobuf\/\w+_features\.proto$/;
-/** protoc is told where import paths start. Here it may be so many folders above the schema, as in Terraform. */
+/** protoc is told where import paths start. Here it may be so many folders above the schema. */
 const FOLDERS_ABOVE = 8;
 const MAKE_SET = 'protoc --include_imports --descriptor_set_out=schema.binpb FILE.proto';
 const PUBLIC_IMPORT = /\bimport\s+public\s*["']([^"']+)/g;

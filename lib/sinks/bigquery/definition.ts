@@ -1,4 +1,4 @@
-// The table that a sink's config implies. Terraform creates the same one.
+// The table that a sink's config implies. `millrace lock` hands it to Terraform.
 import { CLUSTER_TYPES, MAX_CLUSTER_COLUMNS } from './clustering.ts';
 import { STANDARD_COLUMNS } from './table.ts';
 

@@ -1,10 +1,11 @@
 import type { SinkKind } from '../kind.ts';
 import { bigquery, bigqueryFaults } from './config.ts';
+import { sharedTableFaults } from './tables.ts';
 
 export const bigqueryKind: SinkKind<'bigquery', typeof bigquery> = {
   key: 'bigquery',
   schema: bigquery,
-  faults: bigqueryFaults,
+  faults: (sections, config) => [...bigqueryFaults(sections), ...sharedTableFaults(sections, config)],
   namedBy: 'table',
   destination: ({ dataset, table }) => `${dataset}.${table}`,
   emulators: { write: 'BIGQUERY_STORAGE_EMULATOR_HOST', rest: 'BIGQUERY_EMULATOR_HOST' },

@@ -1,4 +1,4 @@
-// The schema and the view are kept in plain files because Terraform reads them too.
+// The views are kept in plain files because Terraform reads them too.
 import { readFileSync } from 'node:fs';
 
 export interface StandardColumn {

@@ -2,7 +2,8 @@ import assert from 'node:assert/strict';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { test } from 'node:test';
 import { loadConfig } from '../../../lib/config/load.ts';
-import { planOf, resourcesOf, valuesOf } from '../../terraform/support.ts';
+import { plannedConfig } from '../../terraform/planned.ts';
+import { planOf, resourcesOf } from '../../terraform/support.ts';
 import { ENV, project } from './support.ts';
 
 test('--stream offers bind, in what it prints and in lines that work once uncommented', (t) => {
@@ -29,10 +30,8 @@ test('Terraform takes a bound stream for a stream, and hands the workers its bin
   assert.equal(status, 0, stderr);
 
   const plan = await planOf({ config: readFileSync(file), variables: { secrets: { RABBITMQ_URL: 'rabbitmq-url' } } });
-  const { env } = valuesOf(plan, 'google_cloud_run_v2_worker_pool').template[0].containers[0];
-  const { value } = env.find(({ name }) => name === 'MILLRACE_CONFIG');
   assert.deepEqual(
-    loadConfig(undefined, { ...ENV, MILLRACE_CONFIG: value }).pipelines.orders.rabbitmq.bind,
+    (await plannedConfig(t, plan, ENV)).pipelines.orders.rabbitmq.bind,
     keys.map((key) => ({ exchange: 'on: app', routing_key: key })),
   );
   const [table, ...views] = resourcesOf(plan, 'google_bigquery_table');

@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import { loadConfig } from '../../../lib/config/load.ts';
+import { plannedConfig } from '../../terraform/planned.ts';
 import { planOf, resourcesOf, valuesOf } from '../../terraform/support.ts';
 import { ENV, project } from './support.ts';
 
@@ -36,9 +37,7 @@ test('Terraform makes the table, and hands the workers the same config, however 
   const table = resourcesOf(plan, 'google_bigquery_table').find(({ values }) => values.table_id === 'on');
   const names = JSON.parse(table.values.schema).map(({ name }) => name);
   for (const name of ['y', 'Off', 'a_b', 'e', 'body_1000', 'body_queue']) assert.ok(names.includes(name), name);
-  const { env } = resourcesOf(plan, 'google_cloud_run_v2_worker_pool')[0].values.template[0].containers[0];
-  const { value } = env.find(({ name }) => name === 'MILLRACE_CONFIG');
-  assert.deepEqual(loadConfig(undefined, { ...ENV, MILLRACE_CONFIG: value }), loadConfig(file, ENV));
+  assert.deepEqual(await plannedConfig(t, plan, ENV), loadConfig(file, ENV));
 });
 
 test('--envelopes proposes columns for the bodies, and is carried into the next steps', (t) => {

@@ -50,7 +50,6 @@ test('a fault in an anchor has its line', () => {
   assertFault(changed('prefech: 7'), /rabbitmq.prefech: unknown key; .*\(from the anchor, at line 4\)$/, ENV);
   assertFault(changed('prefetch: 0').replace('*broker', '[*broker]'), /prefetch: must be .* line 4\)$/, ENV);
   assertFault(changed('bind: [{ exchange: a }, { exchange: "" }]'), /bind\[1\].exchange: .* line 4\)$/, ENV);
-  assertFault(changed('bind: { exchange: no }'), /x-broker.bind.exchange: Terraform reads this value/, ENV);
   assertFault(changed('url: *url'), /x-broker.url: is given again at line 4/, ENV);
   assertFault(SHARED.replace('&url $', '&url \u200B$'), /line 1, column 13: has a zero-width space/, ENV);
   assertFault(SHARED.replace('queue: events', '$&\n      prefetch: 0'), /prefetch: must be at least 1$/, ENV);

@@ -93,7 +93,7 @@ test('refuses a pipeline name that cannot be a label', () => {
 test('reports faults of every kind in one run', () => {
   const text = config({
     name: 'X',
-    rabbitmq: { url: '${URL}', queue: 'on', prefech: 1 },
+    rabbitmq: { url: '${URL}', queue: 7, prefech: 1 },
     pipeline: { pubsub: undefined },
     scaling: { min: 3, max: 2 },
   });

@@ -51,7 +51,7 @@ test('a name that Pub/Sub refuses, or that two topics of a project would share, 
 });
 
 test('where the variables in names are not needed, different ones still give different names', () => {
-  const { data } = fillVariables({ subscriptions: ['${A}', '${B}', '${A}'] }, {}, false);
+  const { data } = fillVariables({ subscriptions: ['${A}', '${B}', '${A}'] }, {}, undefined);
   assert.deepEqual(
     data.subscriptions.map((name) => data.subscriptions.indexOf(name)),
     [0, 1, 0],

@@ -24,7 +24,6 @@ const REFUSED = [
   ['a merge of text', `${MINIMAL}<<: s3cret`, /merges what is not a section/],
   ['a key that objects cannot hold', MINIMAL.replace('  events:', '  __proto__:'), /line 3.*rename it/],
   ['a number as a key', MINIMAL.replace('  events:', '  2024:'), /pipelines.2024: .*quotes/],
-  ['a date as a name', withQueue('2024-01-31'), /queue: Terraform reads this value as a date/],
   [
     'a routing key read as a comment',
     withQueue('q\n      bind:\n        - exchange: x\n          routing_key: #'),
@@ -34,12 +33,10 @@ const REFUSED = [
 ];
 for (const [title, text, pattern] of REFUSED) test(`refuses ${title}`, () => assertFault(text, pattern));
 
-test('asks for quotes on words that Terraform reads as booleans, and takes them quoted', () => {
-  for (const word of ['y', 'N', 'yes', 'No', 'ON', 'oFf']) {
-    assertFault(withQueue(word), /queue: Terraform reads this value as a boolean; put it in quotes/);
-    assertFault(MINIMAL.replace('  events:', `  ${word}:`), /Terraform reads this key as a boolean/);
-    const quoted = parse(withQueue(`"${word}"`).replace('  events:', `  "${word}":`));
-    assert.deepEqual(quoted.pipelines[word].rabbitmq.queue, [word]);
+test('words that an older YAML reads as booleans or dates are text', () => {
+  for (const word of ['y', 'N', 'yes', 'No', 'ON', '2024-01-31']) {
+    const { pipelines } = parse(withQueue(word).replace('  events:', `  ${word}:`));
+    assert.deepEqual(pipelines[word].rabbitmq.queue, [word]);
   }
 });
 

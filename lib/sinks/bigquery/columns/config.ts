@@ -1,4 +1,4 @@
-// Typed columns. Terraform reads the same two JSON files.
+// Typed columns.
 import { z } from 'zod';
 import { isMap } from '../../../config/faults.ts';
 import { valuePath } from '../../../config/parts.ts';
@@ -7,7 +7,7 @@ import standardColumns from '../standard-columns.json' with { type: 'json' };
 import { takesUnit } from './convert.ts';
 import { UNITS, type Unit } from './epochs.ts';
 
-/** As many as terraform/bigquery-columns.tf spells out. A top-level column is at level 1. */
+/** As many as terraform/bigquery-fit.tf compares. A top-level column is at level 1. */
 const MAX_LEVELS = 4;
 // BigQuery's own rules.
 const MAX_DESCRIPTION = 1024;

@@ -1,0 +1,92 @@
+// `millrace lock`: understands the config, so that Terraform only has to declare resources.
+import { hash } from 'node:crypto';
+import { readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { basename, dirname, isAbsolute, join, parse, resolve } from 'node:path';
+import { configError, type Fault, isMap, valueAt } from '../../lib/config/faults.ts';
+import { parseTemplate, readConfigFile } from '../../lib/config/load.ts';
+import type { Config } from '../../lib/config/schema.ts';
+import { codeOf, UserError } from '../../lib/errors.ts';
+import { inlineCertificates } from './certificates.ts';
+import { LOCK_FILE, WRITTEN_BY } from './format.ts';
+import { hashInputs } from './inputs.ts';
+import { resourcesOf } from './resources.ts';
+import { secretFaults, secretNames, withPlaceholders } from './secrets.ts';
+import { bundleShaping } from './shaping.ts';
+
+/** Aliases can make a config far larger than its file. */
+const MAX_CONFIG_BYTES = 8_000_000;
+
+function* deploymentFaults(config: Config, written: unknown): Generator<Fault> {
+  if (!config.region) yield { path: ['region'], message: 'is required to deploy; add one, such as europe-west1' };
+  for (const name of Object.keys(config.pipelines)) {
+    for (const keys of [['transform'], ['decode', 'schema']]) {
+      const path = ['pipelines', name, ...keys];
+      const file = valueAt(written, path);
+      if (typeof file !== 'string' || !isAbsolute(file)) continue;
+      yield { path, message: "is an absolute path, which holds only on this machine; start it at the config's folder" };
+    }
+  }
+}
+
+/** Terraform composes accents in all text, and to a broker the result is another name. Escapes pass through it whole. */
+const toAscii = (json: string) =>
+  json.replace(/[^ -~]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`);
+
+async function lockOf(file: string) {
+  const folder = resolve(dirname(file));
+  const text = readConfigFile(file);
+  if (!statSync(file).isFile()) throw new UserError(`${file}: is not a file that Terraform could read again`);
+  const { config, yaml } = parseTemplate(text, file, folder, withPlaceholders);
+  // The station runs at a remote site, with secrets of its own. The copy parts sections that share an anchor.
+  const { station: _station, ...deployed }: Record<string, unknown> = JSON.parse(JSON.stringify(yaml.data));
+  const certificates = inlineCertificates(deployed, folder);
+  const faults = [...deploymentFaults(config, deployed), ...secretFaults(deployed), ...certificates.faults];
+  if (faults.length > 0) throw configError(file, faults.map(yaml.locate));
+  const json = toAscii(JSON.stringify(deployed));
+  if (json.length > MAX_CONFIG_BYTES) {
+    throw new UserError(
+      `${file}: takes over ${MAX_CONFIG_BYTES / 1e6} MB with its aliases written out; split it in two`,
+    );
+  }
+
+  const { bundle, named, imported } = await bundleShaping(config, folder);
+  const lock = {
+    written_by: WRITTEN_BY,
+    ...hashInputs(folder, [resolve(file), ...certificates.files, ...named], imported),
+    bundle: bundle === undefined ? null : { file: bundleFileOf(file), sha256: hash('sha256', bundle) },
+    secrets: secretNames(deployed),
+    ...resourcesOf(config, deployed),
+    config: json,
+  };
+  return { lock, bundle };
+}
+
+const bundleFileOf = (config: string) => `${parse(config).name}.bundle`;
+
+/** A folder may hold several configs, such as one for each fleet. Those of a damaged lock have to be locked again. */
+function otherLocks(lockFile: string): [string, unknown][] {
+  try {
+    const { configs } = JSON.parse(readFileSync(lockFile, 'utf8'));
+    const exists = (name: string) => statSync(join(dirname(lockFile), name), { throwIfNoEntry: false });
+    return Object.entries(isMap(configs) ? configs : {}).filter(([name]) => exists(name));
+  } catch {
+    return [];
+  }
+}
+
+/** Gives the files that it wrote. If the config has a fault, it throws a `UserError` and writes nothing. */
+export async function writeLock(file: string): Promise<string[]> {
+  const { lock, bundle } = await lockOf(file);
+  const [lockFile, bundleFile] = [join(dirname(file), LOCK_FILE), join(dirname(file), bundleFileOf(file))];
+  const locks = new Map([...otherLocks(lockFile), [basename(file), lock]]);
+  const configs = Object.fromEntries([...locks].sort(([a], [b]) => (a < b ? -1 : 1)));
+  const note = 'Written by `millrace lock`, and read by the Terraform module. Do not edit it.';
+  try {
+    if (bundle === undefined) rmSync(bundleFile, { force: true });
+    else writeFileSync(bundleFile, bundle);
+    writeFileSync(lockFile, `${JSON.stringify({ note, configs }, null, 2)}\n`);
+  } catch (error) {
+    throw new UserError(`${lockFile}: cannot be written (${codeOf(error)}); check the folder's permissions`);
+  }
+  return bundle === undefined ? [lockFile] : [lockFile, bundleFile];
+}

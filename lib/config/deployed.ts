@@ -1,0 +1,55 @@
+// The config of a program that Terraform deployed. It lies in the deployment's bucket, since it and its transforms can
+// be far larger than the 32 KB that Cloud Run allows in a variable.
+import { z } from 'zod';
+import { UserError } from '../errors.ts';
+import type { StorageContext } from '../google/storage.ts';
+import { unpackBundle } from './bundle.ts';
+import { loadConfig, parseLocked } from './load.ts';
+import type { Config } from './schema.ts';
+
+/** What terraform/deployment.tf puts in MILLRACE_DEPLOYMENT. */
+const deploymentSchema = z.object({
+  bucket: z.string(),
+  config: z.string(),
+  bundle: z.string().nullable(),
+  /** The value of each `${NAME}` in a name. Those in URLs are secrets, which Cloud Run puts in the environment. */
+  variables: z.record(z.string(), z.string()),
+  /** As `project.dataset.table`. Someone else owns their schemas. */
+  existing_tables: z.array(z.string()),
+});
+
+function readJson<Data>(text: string, schema: z.ZodType<Data>, label: string): Data {
+  try {
+    return schema.parse(JSON.parse(text));
+  } catch {
+    throw new UserError(`${label}: is damaged; run terraform apply to restore it`);
+  }
+}
+
+/** Reads the given file, else the deployment's config, else as `loadConfig` does. Only a worker needs the bundle. */
+export async function loadServiceConfig(
+  file: string | undefined,
+  context: StorageContext,
+  { withBundle }: { withBundle: boolean },
+): Promise<Config> {
+  const { env } = context;
+  if (file !== undefined || !env.MILLRACE_DEPLOYMENT) return loadConfig(file, env);
+  const deployment = readJson(env.MILLRACE_DEPLOYMENT, deploymentSchema, 'MILLRACE_DEPLOYMENT');
+  const { bucket, bundle, variables } = deployment;
+  const { downloadText } = await import('../google/storage.ts');
+  const labelOf = (object: string) => `gs://${bucket}/${object}`;
+  const [text, folder] = await Promise.all([
+    downloadText(bucket, deployment.config, context),
+    withBundle && bundle
+      ? downloadText(bucket, bundle, context).then((files) => unpackBundle(files, labelOf(bundle)))
+      : '.',
+  ]);
+
+  const label = labelOf(deployment.config);
+  const config = parseLocked(readJson(text, z.unknown(), label), label, env, variables, folder);
+  for (const sink of Object.values(config.pipelines).flatMap(({ bigquery }) => bigquery ?? [])) {
+    const { project = config.project, dataset, table } = sink;
+    if (deployment.existing_tables.includes(`${project}.${dataset}.${table}`)) sink.add_columns = false;
+  }
+  return config;
+}

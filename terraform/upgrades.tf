@@ -1,0 +1,52 @@
+# What earlier releases left in the state. Terraform forgets these, and changes nothing in Google Cloud.
+
+# A job cannot be deleted, and only its author may read it.
+removed {
+  from = google_bigquery_job.alter_table
+  lifecycle {
+    destroy = false
+  }
+}
+
+# The same grants are now made under other keys. Destroying these would revoke them.
+removed {
+  from = google_secret_manager_secret_iam_member.reader
+  lifecycle {
+    destroy = false
+  }
+}
+
+removed {
+  from = google_project_iam_member.outside
+  lifecycle {
+    destroy = false
+  }
+}
+
+removed {
+  from = google_compute_subnetwork_iam_member.outside
+  lifecycle {
+    destroy = false
+  }
+}
+
+removed {
+  from = google_kms_crypto_key_iam_member.outside
+  lifecycle {
+    destroy = false
+  }
+}
+
+removed {
+  from = google_artifact_registry_repository_iam_member.outside
+  lifecycle {
+    destroy = false
+  }
+}
+
+removed {
+  from = google_storage_bucket_iam_member.outside
+  lifecycle {
+    destroy = false
+  }
+}

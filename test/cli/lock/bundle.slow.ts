@@ -1,0 +1,95 @@
+// Which files a lock bundles and follows, and what it refuses.
+import assert from 'node:assert/strict';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { test } from 'node:test';
+import { writeLock } from '../../../cli/lock/lock.ts';
+import { folderWith } from '../../support/files.ts';
+import { millrace } from '../../support/worker.ts';
+import { locked, VALID } from './support.ts';
+
+const TRANSFORMED = `${VALID}    transform: ./shop.ts\n`;
+const DECODED = `${VALID}    decode: { format: protobuf, schema: protos/shop/order.proto, message: Order }\n`;
+const PROJECT = {
+  'deploy/millrace.yaml': `${DECODED}    transform: ./shop.ts\n`,
+  'deploy/shop.ts': `import { shout } from 'loud';
+import rates from '../rates.json';
+import note from './note.txt';
+enum Kind { Paid }
+export default () => ({ value: [shout(note), rates, Kind.Paid] });
+`,
+  'deploy/note.txt': 'one\ntwo\n',
+  'rates.json': '{\n"eur": 1\n}\n',
+  'package-lock.json': '{}\n',
+  'node_modules/loud/package.json': '{ "name": "loud", "main": "main.js" }\n',
+  'node_modules/loud/main.js': 'exports.shout = (text) => text.toUpperCase();\n',
+  'deploy/protos/shop/order.proto': `syntax = "proto3";
+import "common/id.proto";
+import "google/type/date.proto";
+message Order { Id id = 1; google.type.Date day = 2; }
+`,
+  'deploy/protos/common/id.proto': 'syntax = "proto3";\nmessage Id {}\n',
+  'deploy/protos/unused.proto': '',
+  'deploy/.env': 'KEY=secret',
+};
+
+test('a bundle has what the config needs and no more, and is the same on every machine', async (t) => {
+  const { lock, texts, folder } = await locked(t, PROJECT, 'deploy/millrace.yaml');
+  const schemas = ['protos/common/id.proto', 'protos/shop/order.proto'];
+  assert.deepEqual(Object.keys(JSON.parse(texts[1])).sort(), [...schemas, 'shop.ts']);
+  assert.deepEqual(Object.keys(lock.inputs), [
+    '../package-lock.json',
+    '../rates.json',
+    'millrace.yaml',
+    'note.txt',
+    ...schemas,
+    'shop.ts',
+  ]);
+  assert.ok('../node_modules/loud/main.js' in lock.packages);
+  assert.doesNotMatch(texts.join(), /millrace test /, folder);
+
+  const elsewhere = Object.entries(PROJECT).map(([path, text]) => [`a/b/${path}`, text.replaceAll('\n', '\r\n')]);
+  assert.deepEqual((await locked(t, Object.fromEntries(elsewhere), 'a/b/deploy/millrace.yaml')).texts, texts);
+});
+
+test('a bundle that is no longer needed is removed', async (t) => {
+  const { folder, file } = await locked(t, { 'millrace.yaml': TRANSFORMED, 'shop.ts': 'export default () => null;' });
+  writeFileSync(file, VALID);
+  await writeLock(file);
+  assert.equal(existsSync(join(folder, 'millrace.bundle')), false);
+});
+
+for (const [what, files, pattern] of [
+  ['a missing transform', {}, /shop.ts: does not exist/],
+  ['a syntax error', { 'shop.ts': '\nexport default (;' }, /shop.ts:2/],
+  ['a package that is not installed', { 'shop.ts': "import _ from 'absent';\nexport default _;" }, /shop.ts:1.*absent/],
+  ['no function', { 'shop.ts': 'export default 1;' }, /millrace test \w+\/shop.ts: has no function/],
+  ['a throw while it loads', { 'shop.ts': '\n\nthrow new Error("No.");' }, /millrace test \w+\/shop.ts.*shop.ts:3/],
+  [
+    'a file that is read and not imported',
+    {
+      'shop.ts': `import { readFileSync } from 'node:fs';
+        const rates = readFileSync(new URL('rates.csv', import.meta.url));
+        export default () => ({ body: rates });`,
+      'rates.csv': '1',
+    },
+    /import/,
+  ],
+  ['a missing schema', { 'millrace.yaml': DECODED }, /order.proto: does not exist/],
+]) {
+  test(`lock refuses ${what}, by the user's own file`, async (t) => {
+    await assert.rejects(locked(t, { 'millrace.yaml': TRANSFORMED, ...files }), { message: pattern });
+  });
+}
+
+test('the command says what it wrote, and leaves the last lock when it refuses', async (t) => {
+  const cwd = folderWith(t, { 'millrace.yaml': TRANSFORMED, 'shop.ts': 'export default () => null;' });
+  const first = await millrace(['lock'], { cwd });
+  assert.deepEqual([first.code, first.stdout.split('\n')[0]], [0, 'Wrote millrace.lock.json and millrace.bundle.']);
+  const read = () => ['millrace.lock.json', 'millrace.bundle'].map((name) => readFileSync(join(cwd, name), 'utf8'));
+  const before = read();
+  writeFileSync(join(cwd, 'shop.ts'), 'export default (');
+  const second = await millrace(['lock'], { cwd });
+  assert.deepEqual([second.code, read()], [1, before]);
+  assert.match(second.stderr, /shop.ts:1/);
+});

@@ -1,0 +1,27 @@
+// What the programs of a plan would load.
+import { readFileSync } from 'node:fs';
+import { systemClock } from '../../lib/clock.ts';
+import { loadServiceConfig } from '../../lib/config/deployed.ts';
+import { createLog } from '../../lib/telemetry/log.ts';
+import { serveObjects } from '../support/bucket.ts';
+import { resourcesOf, valuesOf } from './support.ts';
+
+/** Gives the variable that points a program at the plan's objects. `read` gives the content of a `source`. */
+export async function servePlannedObjects(t, plan, read = readFileSync) {
+  const objects = resourcesOf(plan, 'google_storage_bucket_object').map(({ values }) => [
+    `${values.bucket}/${values.name}`,
+    values.source ? read(values.source) : values.content,
+  ]);
+  return (await serveObjects(t, Object.fromEntries(objects))).env;
+}
+
+/** The pool's variables, less its secrets. */
+export function plannedEnvironment(plan) {
+  const { env } = valuesOf(plan, 'google_cloud_run_v2_worker_pool').template[0].containers[0];
+  return Object.fromEntries(env.filter(({ value }) => value).map(({ name, value }) => [name, value]));
+}
+
+export async function plannedConfig(t, plan, secrets, read = readFileSync) {
+  const env = { ...plannedEnvironment(plan), ...secrets, ...(await servePlannedObjects(t, plan, read)) };
+  return loadServiceConfig(undefined, { env, clock: systemClock, log: createLog() }, { withBundle: true });
+}
