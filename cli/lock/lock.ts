@@ -1,6 +1,6 @@
 // `millrace lock`: understands the config, so that Terraform only has to declare resources.
 import { hash } from 'node:crypto';
-import { readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { basename, dirname, isAbsolute, join, parse, resolve } from 'node:path';
 import { configError, type Fault, isMap, valueAt } from '../../lib/config/faults.ts';
 import { parseTemplate, readConfigFile } from '../../lib/config/load.ts';
@@ -63,14 +63,13 @@ async function lockOf(file: string) {
 
 const bundleFileOf = (config: string) => `${parse(config).name}.bundle`;
 
-/** A folder may hold several configs, such as one for each fleet. Those of a damaged lock have to be locked again. */
-function otherLocks(lockFile: string): [string, unknown][] {
+/** By the config's name. A folder may hold several, such as one for each fleet. A damaged lock has none. */
+function readLocks(lockFile: string): Record<string, unknown> {
   try {
     const { configs } = JSON.parse(readFileSync(lockFile, 'utf8'));
-    const exists = (name: string) => statSync(join(dirname(lockFile), name), { throwIfNoEntry: false });
-    return Object.entries(isMap(configs) ? configs : {}).filter(([name]) => exists(name));
+    return isMap(configs) ? configs : {};
   } catch {
-    return [];
+    return {};
   }
 }
 
@@ -78,12 +77,14 @@ function otherLocks(lockFile: string): [string, unknown][] {
 export async function writeLock(file: string): Promise<string[]> {
   const { lock, bundle } = await lockOf(file);
   const [lockFile, bundleFile] = [join(dirname(file), LOCK_FILE), join(dirname(file), bundleFileOf(file))];
-  const locks = new Map([...otherLocks(lockFile), [basename(file), lock]]);
-  const configs = Object.fromEntries([...locks].sort(([a], [b]) => (a < b ? -1 : 1)));
+  const before = readLocks(lockFile);
+  const locks = Object.entries({ ...before, [basename(file)]: lock });
+  const current = locks.filter(([name]) => existsSync(join(dirname(file), name)));
+  const configs = Object.fromEntries(current.sort(([a], [b]) => (a < b ? -1 : 1)));
   const note = 'Written by `millrace lock`, and read by the Terraform module. Do not edit it.';
   try {
-    if (bundle === undefined) rmSync(bundleFile, { force: true });
-    else writeFileSync(bundleFile, bundle);
+    if (bundle !== undefined) writeFileSync(bundleFile, bundle);
+    else if (valueAt(before, [basename(file), 'bundle'])) rmSync(bundleFile, { force: true });
     writeFileSync(lockFile, `${JSON.stringify({ note, configs }, null, 2)}\n`);
   } catch (error) {
     throw new UserError(`${lockFile}: cannot be written (${codeOf(error)}); check the folder's permissions`);

@@ -51,7 +51,7 @@ function faultIn(text: string, { range, type }: Scalar, key: string): Finding | 
   if (type === 'PLAIN' && CURLY_QUOTED.test(source)) {
     return { offset: start, message: 'has curly quotes around a value; type straight ones' };
   }
-  // Terraform and createWorker pass a config on as JSON, in which an escape has become the character itself.
+  // createWorker passes a config on as JSON, in which an escape has become the character itself.
   if (key === 'description' || text.startsWith('{"')) return undefined;
   const found = type === 'PLAIN' ? findInvisible(source) : findZeroWidth(source);
   if (!found || !isLatin(source)) return undefined;
