@@ -12,27 +12,6 @@ variable "release" {
 }
 
 locals {
-  source_root = "${path.module}/.."
-
-  # Only these files are hashed and uploaded: what is deployed, and what builds it. State, settings and keys may lie
-  # beside them. JSON files are named one by one, because a service account's key is JSON too. .gcloudignore holds
-  # the same list.
-  source_files = sort(flatten([
-    for pattern in [
-      "{.dockerignore,Dockerfile,cloudbuild.yaml,package-lock.json,package.json,tsconfig.json}",
-      "dev/{build,bundle}.js",
-      "{cli,functions,lib,services,terminal}/**/*.ts",
-      "cli/simulate/chart.{css,html}",
-      "lib/sinks/bigquery/{*.sql,column-types.json,standard-columns.json}",
-      # No source in a folder is hidden, but .env.ts may be.
-    ] : [for name in fileset(local.source_root, pattern) : name if !strcontains(name, "/.")]
-  ]))
-
-  # Git may change line endings on checkout.
-  source_hash = sha256(jsonencode({
-    for name in local.source_files : name => sha256(replace(file("${local.source_root}/${name}"), "\r\n", "\n"))
-  }))
-
   # Bucket names are global, and may not hold all that a project's id may.
   release_bucket = "millrace-releases-${substr(sha256("${local.project}/${local.region}/${local.name}"), 0, 16)}"
 
@@ -135,6 +114,7 @@ resource "terraform_data" "build" {
       IMAGE         = local.release_package
       BUCKET        = local.release_bundle.bucket
       RELEASE       = local.release
+      SOURCE_FOLDER = local.source_folder
       SOURCE_FILES  = join("\n", local.source_files)
     }
   }
