@@ -1,7 +1,7 @@
 #!/bin/sh
-# Builds a release with Cloud Build, unless it is built already. Terraform runs this from the repository's root.
+# Builds a release with Cloud Build, unless it is built already. Terraform runs this from the folder above the module.
 set -eu
-: "${IMAGE:?}" "${RELEASE:?}" "${SOURCE_FILES:?}"
+: "${IMAGE:?}" "${RELEASE:?}" "${SOURCE_FOLDER:?}"
 . "${0%/*}/cloud-build.sh"
 
 is_built() {
@@ -18,8 +18,11 @@ if is_built; then
   exit 0
 fi
 
+cd "./$SOURCE_FOLDER" 2>/dev/null ||
+  fail 'This copy of Millrace has no sources to build. Install a package that "npm pack" made, or use a whole checkout.'
+
 # Exactly the files that the id was computed from. The variable stops macOS adding files of its own.
-printf '%s\n' "$SOURCE_FILES" | COPYFILE_DISABLE=1 tar -czf "$work/sources.tgz" -T -
+printf '%s\n' "${SOURCE_FILES:?}" | COPYFILE_DISABLE=1 tar -czf "$work/sources.tgz" -T -
 
 run_build cloudbuild.yaml "_IMAGE=$IMAGE,_BUCKET=$BUCKET,_RELEASE=$RELEASE" "Release $RELEASE was not built."
 echo "Built release $RELEASE."

@@ -20,7 +20,7 @@ test('the upload holds every deployed source, and no private one', async (t) => 
   assert.deepEqual(
     filesIn(source).filter((file) => inSources(file) && !uploaded.includes(file) && !PRIVATE_FILES.includes(file)),
     [],
-    'Add these to terraform/release.tf, .gcloudignore and .dockerignore.',
+    'Add these to terraform/sources.json, .gcloudignore and .dockerignore.',
   );
   assert.deepEqual(
     PRIVATE_FILES.filter((file) => uploaded.includes(file)),

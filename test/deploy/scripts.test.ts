@@ -41,6 +41,7 @@ async function runScript(t, script, answers, { program = 'gcloud', files = {}, e
     IMAGE: 'europe-west1-docker.pkg.dev/test-project/millrace/worker',
     BUCKET: 'releases',
     RELEASE: 'abc',
+    SOURCE_FOLDER: '.',
     SOURCE_FILES: 'lib/a b.ts\npackage.json',
     ...env,
   });
@@ -56,6 +57,12 @@ test('submits the listed files and no others, as the build account, and waits fo
   assert.deepEqual([code, calls('builds submit').length, calls('builds describe build-1').length], [0, 1, 4], printed);
   assert.match(calls('builds submit')[0], / --service-account=projects\/test-project\/serviceAccounts\/build@/);
   assert.equal(await run(t, fakes, ['tar', '-tzf', 'upload.tgz']), 'lib/a b.ts\npackage.json\n');
+});
+
+test('says so when it has no sources, and submits nothing', async (t) => {
+  const { code, printed, calls } = await submit(t, {}, { env: { SOURCE_FOLDER: 'dist/source', SOURCE_FILES: '' } });
+  assert.deepEqual([code, calls('builds submit')], [1, []]);
+  assert.match(printed, /has no sources to build.*npm pack/);
 });
 
 test('skips a release only when both its image and its bundle exist', async (t) => {
