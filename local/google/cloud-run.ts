@@ -35,6 +35,8 @@ export interface Quota {
 export interface PoolOptions {
   quota?: Quota | undefined;
   serviceAccount?: string;
+  image?: string;
+  env?: Record<string, string>;
   /** If left out, the pool states no count and runs one instance, as on Cloud Run. */
   count?: number;
   /** Called after each change of the count, and not for the count that the pool is created with. */
@@ -167,7 +169,8 @@ function resize(pool: Pool, count: number): void {
 }
 
 function represent(pool: Pool): object {
-  const { name, generation, count, quota } = pool;
+  const { name, generation, count, quota, image = 'millrace' } = pool;
+  const env = Object.entries(pool.env ?? {}).map(([name, value]) => ({ name, value }));
   const failure =
     pool.failure ?? (quota?.refuses === 'condition' ? overQuota(quota, count ?? DEFAULT_COUNT) : undefined);
   return {
@@ -175,7 +178,7 @@ function represent(pool: Pool): object {
     generation,
     observedGeneration: generation,
     etag: etagOf(pool),
-    template: { serviceAccount: pool.serviceAccount, containers: [{ image: 'millrace' }] },
+    template: { serviceAccount: pool.serviceAccount, containers: [{ image, env }] },
     scaling: { manualInstanceCount: count },
     terminalCondition: { type: 'Ready', state: failure ? 'CONDITION_FAILED' : 'CONDITION_SUCCEEDED', message: failure },
   };

@@ -9,6 +9,7 @@ import { choosePipelines } from '../../../terminal/terminal.ts';
 import { CheckAccess } from '../google-access.ts';
 import type { PipelineFinding } from '../report.ts';
 import { checkMetrics } from './metrics.ts';
+import { checkRelease } from './release.ts';
 import { checkFunction, checkPool, checkSchedule } from './resources.ts';
 
 export async function checkDeployed(
@@ -22,7 +23,7 @@ export async function checkDeployed(
   const place = { name, project, region };
   const pipelines = choosePipelines(config, options.pipeline);
   const google = new CheckAccess(project, env, SINK_EMULATORS);
-  const [credentials, pool, ...others] = await Promise.all([
+  const [credentials, pool, autoscaler, ...others] = await Promise.all([
     google.credentials(),
     checkPool(google, place),
     checkFunction(google, place),
@@ -47,7 +48,8 @@ export async function checkDeployed(
       return findings.map((finding) => ({ pipeline, ...finding }));
     }),
   );
-  const shared = [...credentials, ...pool.findings, ...others.flat()].map((finding) => ({
+  const release = pool.running && autoscaler.running ? checkRelease(pool.running, autoscaler.running) : [];
+  const shared = [credentials, pool.findings, autoscaler.findings, release, ...others].flat().map((finding) => ({
     pipeline: null,
     ...finding,
   }));

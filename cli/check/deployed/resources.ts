@@ -7,6 +7,7 @@ import { about, type Finding, shell } from '../../../lib/config/findings.ts';
 import { type GoogleAccess, once, type Target } from '../../../lib/google/access.ts';
 import { excerpt } from '../../../lib/google/errors.ts';
 import { counted } from '../../../terminal/terminal.ts';
+import type { Running } from './release.ts';
 
 /** The job runs every minute, and a run may take two. */
 const STALE_MS = 240_000;
@@ -41,10 +42,11 @@ export const functionLog = ({ name, project }: Place) =>
 export const workerLog = ({ name, project, region }: Place) =>
   shell('gcloud', 'run', 'worker-pools', 'logs', 'read', name, `--region=${region}`, `--project=${project}`);
 
-/** Also gives the workers' account, if the pool can be read. */
+/** Also gives the workers' account if the pool can be read, and what they run if it is ready. */
 export async function checkPool(google: GoogleAccess, place: Place) {
   const subject = `worker pool ${place.name}`;
   let account: string | undefined;
+  let running: Running | undefined;
   const findings = await google.visit(
     target(subject, 'run', 'run.viewer', APPLY),
     (options) => new WorkerPoolsClient(options),
@@ -63,27 +65,43 @@ export async function checkPool(google: GoogleAccess, place: Place) {
         ];
       }
       if (state !== 'CONDITION_SUCCEEDED') return [say.warning('A change is under way.', 'Check again in a minute.')];
+      const [container] = pool.template?.containers ?? [];
+      running = {
+        deployment: container?.env?.find(({ name }) => name === 'MILLRACE_DEPLOYMENT')?.value ?? undefined,
+        builtFrom: container?.image ?? undefined,
+      };
       return [say.ok(`It is ready, with ${counted(pool.scaling?.manualInstanceCount ?? 1, 'worker')}.`)];
     },
   );
-  return { findings, account };
+  return { findings, account, running };
 }
 
-export function checkFunction(google: GoogleAccess, place: Place): Promise<Finding[]> {
+/** Also gives what the function runs, if it is active. */
+export async function checkFunction(google: GoogleAccess, place: Place) {
   const id = `${place.name}-autoscaler`;
   const say = about(`function ${id}`);
-  return google.visit(
+  let running: Running | undefined;
+  const findings = await google.visit(
     target(`function ${id}`, 'cloudfunctions', 'cloudfunctions.viewer', APPLY),
     (options) => new functions.FunctionServiceClient(options),
     async (client) => {
-      const [{ state, stateMessages }] = await client.getFunction({ name: pathOf(place, 'functions', id) }, once());
+      const name = pathOf(place, 'functions', id);
+      const [{ state, stateMessages, buildConfig, serviceConfig }] = await client.getFunction({ name }, once());
       const said = excerpt((stateMessages ?? []).map(({ message }) => message).join(' '));
       if (state === 'DEPLOYING') return [say.warning('It is being deployed.', 'Check again in a minute.')];
-      if (state === 'ACTIVE') return [said ? say.warning(`It is active, but: ${said}`) : say.ok('It is active.')];
+      if (state === 'ACTIVE') {
+        running = {
+          deployment: serviceConfig?.environmentVariables?.MILLRACE_DEPLOYMENT,
+          // The function's source names Google's own copy of the bundle, whose name is the same for every release.
+          builtFrom: buildConfig?.environmentVariables?.MILLRACE_BUNDLE,
+        };
+        return [said ? say.warning(`It is active, but: ${said}`) : say.ok('It is active.')];
+      }
       const fix = 'A bad config or secret stops it from starting. Fix what its log names, and apply again:';
       return [say.error(`It is ${state}. ${said}`.trim(), fix, functionLog(place))];
     },
   );
+  return { findings, running };
 }
 
 /** `jobRegion` is Terraform's scheduler_region. */
