@@ -12,7 +12,9 @@ Examples:
   millrace init --source mongodb`;
 
 export const initCommand = new Command('init')
-  .description('write a commented config, with typed columns proposed from sample messages')
+  .description(
+    'write a commented config, with typed columns proposed from sample messages, and a main.tf that deploys it',
+  )
   .option('--sample <file>', 'JSON messages: one a line, one document, or an array of them (- is standard input)')
   .option('--envelopes', 'each sample is JSON with a body and its metadata, as query and parked show write')
   .addOption(noEnvelopesOption())
@@ -30,7 +32,7 @@ export const initCommand = new Command('init')
   )
   .option('--bind <exchange>', "have the queue or stream created as a copy of this exchange's traffic")
   .option('--routing-key <key...>', 'with --bind, the binding keys (default: #, which is all of a topic exchange)')
-  .option('--force', 'overwrite the file if it exists')
+  .option('--force', 'overwrite the config if it exists, but never a main.tf that you wrote or edited')
   .addHelpText('after', EXAMPLES)
   .action(async (options: InitOptions) => {
     const { runInit } = await import('./init.ts');

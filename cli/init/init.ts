@@ -1,7 +1,5 @@
 import { existsSync, mkdirSync, statSync, writeFileSync } from 'node:fs';
-import { createRequire } from 'node:module';
-import { dirname, relative, resolve, sep } from 'node:path';
-import { pathToFileURL } from 'node:url';
+import { dirname, join } from 'node:path';
 import { shell } from '../../lib/config/findings.ts';
 import { parseConfig } from '../../lib/config/load.ts';
 import { projectId, regionName } from '../../lib/config/names.ts';
@@ -10,9 +8,11 @@ import { SOURCE_KINDS, SOURCE_SECTIONS } from '../../lib/sources/index.ts';
 import type { Starter } from '../../lib/sources/kind.ts';
 import { printable } from '../../terminal/terminal.ts';
 import { bindingsOf, streamSteps } from './bind.ts';
+import { packageFrom } from './package.ts';
 import { propose } from './propose.ts';
 import { readSamples } from './samples.ts';
 import { renderConfig } from './template.ts';
+import { secretFor, writeTerraform } from './terraform.ts';
 
 export interface InitOptions {
   sample?: string;
@@ -49,13 +49,19 @@ export async function runInit(options: InitOptions): Promise<void> {
   const bindings = bindingsOf(options, source);
   if (options.envelopes && sample === undefined) throw new UserError('--envelopes needs a file; add --sample FILE');
   if (file === '' || file === '-') throw new UserError('--config needs the path of the file to write');
+  if (file.endsWith('.tf'))
+    throw new UserError('--config names the YAML file to write, and main.tf is written beside it');
   if (existsSync(file) && statSync(file).isDirectory()) throw cannotWrite(file, 'EISDIR');
   if (existsSync(file) && !force) throw cannotWrite(file, 'EEXIST');
 
   const samples = sample === undefined ? undefined : await readSamples(sample, options.envelopes);
   const { columns, notes } = propose(samples?.objects ?? []);
+  const home = writing(file, () => {
+    if (!existsSync(dirname(file))) mkdirSync(dirname(file), { recursive: true });
+    return packageFrom(dirname(file));
+  });
   const text = renderConfig({
-    schema: schemaFrom(file),
+    schema: `${home.address}/millrace.schema.json`,
     project,
     region,
     source,
@@ -66,12 +72,7 @@ export async function runInit(options: InitOptions): Promise<void> {
   });
   // Checked before it is written, so that `init` never leaves an invalid config.
   const { pipelines } = parseConfig(text, printable(file), { [variable]: exampleUrl });
-  try {
-    if (!existsSync(dirname(file))) mkdirSync(dirname(file), { recursive: true });
-    writeFileSync(file, text, { flag: force ? 'w' : 'wx' });
-  } catch (error) {
-    throw cannotWrite(file, (error as NodeJS.ErrnoException).code);
-  }
+  writing(file, () => writeFileSync(file, text, { flag: force ? 'w' : 'wx' }));
 
   const other = samples?.pipelines.find((name) => !Object.hasOwn(pipelines, name));
   if (other !== undefined) {
@@ -80,8 +81,17 @@ export async function runInit(options: InitOptions): Promise<void> {
   for (const note of [...(samples?.notes ?? []), ...notes]) console.error(printable(note));
   const counts =
     samples && ` Samples read: ${samples.objects.length}. Columns proposed: ${Object.keys(columns).length}.`;
-  console.log(`Wrote ${printable(file)}.${counts ?? ''}\n`);
+  console.log(`Wrote ${printable(file)}.${counts ?? ''}`);
+  console.log(`${writing(join(dirname(file), 'main.tf'), () => writeTerraform(home, file, variable))}\n`);
   console.log(nextSteps(options, source.starter, samples?.canBeSent ? sample : undefined));
+}
+
+function writing<Result>(file: string, write: () => Result): Result {
+  try {
+    return write();
+  } catch (error) {
+    throw cannotWrite(file, (error as NodeJS.ErrnoException).code);
+  }
 }
 
 function cannotWrite(file: string, code: string | undefined): UserError {
@@ -91,13 +101,6 @@ function cannotWrite(file: string, code: string | undefined): UserError {
   };
   const fault = faults[code ?? ''] ?? `cannot be written (${code}); check the path and its permissions`;
   return new UserError(`${printable(file)}: ${fault}`);
-}
-
-/** The JSON Schema's path. It is relative if the package is installed in the project, to work in any checkout. */
-function schemaFrom(file: string): string {
-  const schema = createRequire(import.meta.url).resolve('millrace/millrace.schema.json');
-  const path = relative(dirname(resolve(file)), schema).replaceAll(sep, '/');
-  return /^(\.\.\/)*(node_modules\/millrace\/)?[\w.]+$/.test(path) ? path : pathToFileURL(schema).href;
 }
 
 const word = (text: string) => shell(printable(text));
@@ -111,6 +114,13 @@ function nextSteps(
   const config = file === 'millrace.yaml' ? '' : ` --config ${word(file)}`;
   const flag = envelopes === undefined ? '' : `--${envelopes ? '' : 'no-'}envelopes `;
   const samples = flag + (lines === undefined || lines === '-' ? 'FILE' : word(lines));
+  const terraform = dirname(file) === '.' ? 'terraform' : `terraform ${word(`-chdir=${dirname(file)}`)}`;
+  const deploy = [
+    `gcloud secrets create ${secretFor(variable)} --project=${word(project ?? PLACEHOLDER_PROJECT)} --data-file=-    # type the URL, then Ctrl-D`,
+    `millrace lock${config}    # again after each edit`,
+    `${terraform} init`,
+    `${terraform} apply`,
+  ];
   const steps = [
     ...(project ? [] : [`Replace ${PLACEHOLDER_PROJECT} in the file with your Google Cloud project's id.`]),
     ...edits,
@@ -118,8 +128,9 @@ function nextSteps(
     `See the rows that your messages become, with no server or cloud:\n     millrace test${config} ${samples}`,
     `Run it on this machine, with a page that follows each save:\n     millrace dev${config}`,
     `Name your ${server}, and try the config against it and Google Cloud:\n     export ${variable}=${exampleUrl}\n     millrace check${config}`,
-    `Deploy as docs/deploying.md in the package describes, or run one worker here:\n     millrace worker${config}`,
+    `Run one worker here:\n     millrace worker${config}`,
     `Send it some messages, one a line:\n     millrace send${config} ${samples}`,
+    ['Deploy it. docs/deploying.md in the package says what the project needs first:', ...deploy].join('\n     '),
   ];
   return ['Next:', ...steps.map((step, index) => `${index + 1}. ${step}`)].join('\n');
 }

@@ -5,7 +5,7 @@ terraform {
 }
 
 module "millrace" {
-  # Outside this repository: "git::https://HOST/millrace.git//terraform?ref=TAG"
+  # In a project that has the package installed: "./node_modules/millrace/terraform"
   source = "../.."
 
   config_file = "${path.module}/millrace.yaml"

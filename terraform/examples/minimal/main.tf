@@ -1,10 +1,10 @@
-# One queue on a hosted broker, into one table. The secret rabbitmq-url holds the broker's amqps:// URL.
+# Deploys the config beside this file. Run `millrace lock` after each edit of the config, then `terraform apply`.
+# The secret rabbitmq-url in Secret Manager holds the URL that the config reads from RABBITMQ_URL.
 terraform {
   required_version = ">= 1.9"
 }
 
 module "millrace" {
-  # Outside this repository: "git::https://HOST/millrace.git//terraform?ref=TAG"
   source = "../.."
 
   config_file = "${path.module}/millrace.yaml"

@@ -15,14 +15,10 @@ terraform {
   }
 }
 
-locals {
-  config_file = "${path.module}/millrace.yaml"
-  config      = yamldecode(file(local.config_file))
-}
-
+# For the resources in this file. The module takes its project and region from the config.
 provider "google" {
-  project = local.config.project
-  region  = local.config.region
+  project = "my-project"
+  region  = "europe-west1"
 }
 
 # The private broker's firewall must admit this range, on its AMQP and management ports.
@@ -40,10 +36,10 @@ resource "google_monitoring_notification_channel" "on_call" {
 }
 
 module "millrace" {
-  # Outside this repository: "git::https://HOST/millrace.git//terraform?ref=TAG"
+  # In a project that has the package installed: "./node_modules/millrace/terraform"
   source = "../.."
 
-  config_file = local.config_file
+  config_file = "${path.module}/millrace.yaml"
 
   # To rotate a password, add a version to its secret, put the number here, and apply.
   secrets = {

@@ -14,7 +14,10 @@ test('the config loads, passes the schema that it names, and is overwritten only
   assert.deepEqual([refused.status, readFileSync(file, 'utf8')], [1, 'mine']);
   assert.match(refused.stderr, /already exists; add --force/);
 
-  assert.match(init(['--force']).stdout, /Replace my-project.*millrace check/s);
+  assert.match(
+    init(['--force']).stdout,
+    /main\.tf.*Replace my-project.*millrace check.*millrace lock.*terraform apply/s,
+  );
   assert.deepEqual(loadConfig(file, ENV).pipelines.events.rabbitmq.queue, ['events']);
   const text = readFileSync(file, 'utf8');
   const [, hint] = /^# yaml-language-server: \$schema=(\S+)\n/.exec(text);
@@ -27,6 +30,7 @@ test('a bad option or sample is named, and nothing is written', (t) => {
     [['--project', 'My Project'], /^--project must be a project id/],
     [['--source', 'kafka'], /choices are rabbitmq, mongodb/],
     [['--source', 'mongodb', '--queue', ''], /^--queue must not be empty/],
+    [['--config', 'main.tf'], /^--config names the YAML file/],
     [['--envelopes'], /^--envelopes needs a file/],
     [['--sample', 'missing.json'], /^missing.json: does not exist/],
   ]) {
