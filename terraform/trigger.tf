@@ -1,7 +1,7 @@
 # Applies the user's own Terraform on each push. The trigger deploys nothing itself, so Terraform alone picks the release.
 
 variable "trigger" {
-  description = "Runs `terraform apply` in `folder` on each push to `branch`. `repository` is one that is linked to Cloud Build (2nd gen), and `service_account` is the email of an account with the rights to apply."
+  description = "Runs `terraform apply` in `folder` on each push to `branch`, after installing the npm packages if the module comes from node_modules. `repository` is one that is linked to Cloud Build (2nd gen), and `service_account` is the email of an account with the rights to apply."
   type = object({
     repository        = string
     service_account   = string
@@ -63,6 +63,14 @@ resource "google_cloudbuild_trigger" "apply" {
         name = "tools"
         path = "/tools"
       }
+    }
+
+    # Not the slim image, which has no git.
+    step {
+      id     = "install-package"
+      name   = "node:24-bookworm"
+      dir    = var.trigger.folder
+      script = file("${path.module}/scripts/install.sh")
     }
 
     step {

@@ -151,3 +151,22 @@ test('the trigger applies only where the state outlives the build', async (t) =>
     assert.deepEqual([code, calls('apply').length], [1 - applies, applies]);
   }
 });
+
+test('the trigger installs packages only for a module in node_modules, from a lock file, and runs no needless script', async (t) => {
+  const main = { 'main.tf': 'module "m" {\n  source = "./node_modules/millrace/terraform"\n}\n', '.git/HEAD': '' };
+  const lock = (resolved) => ({
+    'package-lock.json': JSON.stringify({ packages: { 'node_modules/millrace': { version: '1', resolved } } }, null, 2),
+  });
+  const answers = { 'ci --no-audit': [''], 'pnpm install': [''] };
+  for (const [program, files, code, call] of [
+    ['npm', { ...main, ...lock('file:millrace.tgz') }, 0, 'ci --no-audit --no-fund --ignore-scripts'],
+    ['npm', { ...main, ...lock('git+https://example.com/m.git') }, 0, 'ci --no-audit --no-fund'],
+    ['corepack', { ...main, 'pnpm-lock.yaml': '' }, 0, 'pnpm install --frozen-lockfile --ignore-scripts'],
+    ['npm', { 'main.tf': '# Or "./node_modules/millrace/terraform"\n', ...lock('') }, 0, ''],
+    ['npm', main, 1, ''],
+  ]) {
+    const result = await runScript(t, 'install.sh', answers, { program, files });
+    assert.deepEqual([result.code, result.calls('').join('')], [code, call], result.printed);
+    if (code) assert.match(result.printed, /no package-lock.json or pnpm-lock.yaml/);
+  }
+});
