@@ -24,13 +24,14 @@ import { deadEndEnvironment } from '../support/dead-end.ts';
 const NOT_COPIED = /^(node_modules|dist|\.git|\.tools|\.terraform.*|.*\.tfstate.*|.*\.tfvars)$/;
 
 // With a token alone, the provider would still ask Google whose it is.
-const OFFLINE_PROVIDER = 'provider "google" {\n  access_token    = "offline"\n  universe_domain = "localhost"\n}\n';
+export const OFFLINE_PROVIDER =
+  'provider "google" {\n  access_token    = "offline"\n  universe_domain = "localhost"\n}\n';
 const LOCAL_STATE = 'terraform {\n  backend "local" {}\n}\n';
 
 const scratch = mkdtempSync(join(tmpdir(), 'millrace-terraform-'));
 process.on('exit', () => rmSync(scratch, { recursive: true, force: true }));
 
-async function offlineEnvironment(): Promise<NodeJS.ProcessEnv> {
+async function createEnvironment(): Promise<NodeJS.ProcessEnv> {
   const [{ bin }, tofu] = await Promise.all([ensureTool('terraform'), ensureTool('opentofu')]);
   const settings = join(scratch, 'terraformrc');
   // OpenTofu knows the same providers under its own registry's name.
@@ -62,6 +63,11 @@ async function offlineEnvironment(): Promise<NodeJS.ProcessEnv> {
 
 let environment: Promise<NodeJS.ProcessEnv> | undefined;
 
+export function offlineEnvironment(): Promise<NodeJS.ProcessEnv> {
+  environment ??= createEnvironment();
+  return environment;
+}
+
 export interface Outcome {
   code: number;
   stdout: string;
@@ -79,8 +85,7 @@ export interface Copy {
 
 /** A fresh copy of the repository, with its configs locked and `terraform init` done. It is removed when the process ends. */
 export async function copyOf(example?: string, { openTofu = false, moduleOnly = false } = {}): Promise<Copy> {
-  environment ??= offlineEnvironment();
-  const env = await environment;
+  const env = await offlineEnvironment();
   const root = mkdtempSync(join(scratch, 'copy-'));
   const part = moduleOnly ? 'terraform' : '';
   cpSync(join(ROOT, part), join(root, part), {
