@@ -9,7 +9,8 @@ import { loadProtos } from '../../local/google/protos.ts';
 import { PLACE, setUp } from '../functions/autoscaler/rig.ts';
 import { freshDatabase } from '../support/mongodb.ts';
 import { until } from '../support/wait.ts';
-import { checkout, copyFiles, put, ROOT, run, scratch, start, uploadedFrom } from './support.ts';
+import { npmEnv, packed, submittedFrom } from './package.ts';
+import { filesIn, put, ROOT, run, scratch, start, uploadedFrom } from './support.ts';
 
 const text = readFileSync(join(ROOT, 'cloudbuild.yaml'), 'utf8');
 const build = parse(text);
@@ -47,9 +48,15 @@ test('the build takes the values that it is submitted with, and names both produ
   assert.equal(args('upload').at(-1), 'gs://${_BUCKET}/bundles/${_RELEASE}.zip');
 });
 
-test("the build's Node steps pass on the uploaded files alone, and their bundle", async (t) => {
-  const source = checkout(t);
-  const workspace = copyFiles(await uploadedFrom(t, source), source, scratch(t));
+test("the build's Node steps pass on what an installed package uploads, and their bundle", async (t) => {
+  const [{ source, tarball }, project] = [await packed(t), scratch(t)];
+  await run(t, project, ['npm', 'install', '--prefix', '.', '--omit=optional', tarball], npmEnv);
+  const workspace = await submittedFrom(t, join(project, 'node_modules/millrace'));
+  // A checkout uploads the same, so this is a test of both.
+  assert.deepEqual(filesIn(workspace), await uploadedFrom(t, source));
+  for (const file of filesIn(workspace)) {
+    assert.ok(readFileSync(join(workspace, file)).equals(readFileSync(join(source, file))), file);
+  }
   for (const { name, entrypoint, args } of build.steps) {
     if (name.startsWith('node:')) await run(t, workspace, [entrypoint, ...args]);
   }
