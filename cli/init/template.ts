@@ -1,4 +1,4 @@
-// The text of a new config. It is written by hand, since it must read the same in Terraform's older YAML.
+// The text of a new config. It is a template, since most of it is comments.
 
 import { pipelineName } from '../../lib/config/names.ts';
 import type { DecodeOptions } from '../../lib/decode/index.ts';
@@ -21,13 +21,12 @@ export interface Settings {
   columns: Record<string, ColumnConfig>;
 }
 
-const PLAIN = /^(?!(y|n|yes|no|on|off|true|false|null)$)[a-z][\w.-]*$/i;
+const PLAIN = /^(?!(true|false|null)$)[a-z][\w.-]*$/i;
 
 function scalar(text: string): string {
   if (PLAIN.test(text)) return text;
-  // Escapes invisible characters. Terraform refuses a file that is not in Unicode NFC, so such text is escaped whole.
-  const unsafe = text === text.normalize() ? /[^ -~\p{L}\p{N}]/gu : /[^ -~]/gu;
-  return JSON.stringify(text).replace(unsafe, (character) => {
+  // Escapes invisible characters.
+  return JSON.stringify(text).replace(/[^ -~\p{L}\p{N}]/gu, (character) => {
     const code = (character.codePointAt(0) ?? 0).toString(16);
     return code.length > 4 ? `\\U${code.padStart(8, '0')}` : `\\u${code.padStart(4, '0')}`;
   });
@@ -76,7 +75,7 @@ export function renderConfig(settings: Settings): string {
   const name = pipelineName.safeParse(words).data ?? 'events';
   const topic = topicName.safeParse(name).data ?? 'events';
   return `# yaml-language-server: $schema=${schema}
-# The workers, the autoscaler, the commands and Terraform all read this file.
+# The workers, the autoscaler and the commands all read this file. Run \`millrace lock\` before you deploy an edit.
 
 project: ${scalar(project)}
 region: ${scalar(region)}
