@@ -75,8 +75,8 @@ run "the_trigger_applies_one_folder_of_one_branch" {
     error_message = "The trigger must be in its repository's region."
   }
   assert {
-    condition     = google_cloudbuild_trigger.apply[0].build[0].step[1].dir == "deploy/production"
-    error_message = "Terraform must run in the named folder."
+    condition     = [for step in google_cloudbuild_trigger.apply[0].build[0].step : step.id if step.dir == "deploy/production"] == ["install-package", "apply"]
+    error_message = "The package must be installed, and then Terraform must run, in the named folder."
   }
 }
 
