@@ -49,7 +49,10 @@ export function writeTerraform(home: PackageAddress, configFile: string, variabl
     });
   if (taken !== undefined) {
     const [block] = /^module "millrace" \{.*?^\}/ms.exec(text) ?? [];
-    return `Kept ${printable(taken)} as it is, and wrote no Terraform. To deploy this config, it needs:\n\n${block}`;
+    return (
+      `Kept ${printable(taken)} as it is. To deploy this config it needs the block below. ` +
+      `terraform/examples/minimal/main.tf in the package has the rest.\n\n${block}`
+    );
   }
 
   writeFileSync(file, text);

@@ -1,9 +1,10 @@
 import assert from 'node:assert/strict';
-import { appendFileSync, readFileSync, writeFileSync } from 'node:fs';
+import { appendFileSync, cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { copyOf } from '../terraform/support.ts';
-import { checkout, DEPLOYED_FOLDERS, filesIn, PRIVATE_FILES, put, uploadedFrom } from './support.ts';
+import { copyOf, offlineEnvironment } from '../terraform/support.ts';
+import { sourcesOf } from './package.ts';
+import { checkout, DEPLOYED_FOLDERS, filesIn, PRIVATE_FILES, put, run, scratch, uploadedFrom } from './support.ts';
 
 async function releaseOf({ run }) {
   const flags = ['-var=config_file=tests/release/millrace.yaml'];
@@ -43,4 +44,16 @@ test('the release id follows the uploaded sources, and nothing else', async (t) 
 
   appendFileSync(file, '// A change.\n');
   assert.notEqual((await releaseOf(copy)).id, id);
+});
+
+test("the id is the same whatever the module's folder is called, and in a copy that Terraform made without dot files", async (t) => {
+  const [source, top] = [checkout(t), scratch(t)];
+  const { hash } = await sourcesOf(t, source);
+  const copy = join(top, 'a {b,c} [d]*');
+  cpSync(source, copy, { recursive: true });
+  rmSync(join(copy, '.dockerignore'));
+  put(copy, 'probe/hash.tf', 'output "hash" { value = local.source_hash }');
+  put(top, 'root/main.tf', 'module "it" { source = "../a {b,c} [d]*/probe" }');
+  const command = ['sh', '-c', 'terraform init && echo module.it.hash | terraform console'];
+  assert.match(await run(t, join(top, 'root'), command, await offlineEnvironment()), new RegExp(hash));
 });

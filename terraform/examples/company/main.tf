@@ -1,5 +1,6 @@
 # Production inside a landing zone: staging's build, a Shared VPC, the platform team's accounts and keys, and a warehouse
 # in another project. Staging uses the same millrace.yaml with ENV = "staging".
+# Run `millrace lock` in this folder before you plan.
 terraform {
   required_version = ">= 1.9"
 }

@@ -1,4 +1,5 @@
 # A hosted broker that admits listed addresses only, and a private one in a VPC network, with state in a bucket.
+# Run `millrace lock` in this folder before you plan.
 terraform {
   required_version = ">= 1.9"
 
