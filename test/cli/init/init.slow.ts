@@ -20,7 +20,7 @@ test('--source mongodb writes a config that loads with the URL it suggests, and 
   const plan = await planOf({ config: readFileSync(file), variables });
   const [container] = valuesOf(plan, 'google_cloud_run_v2_worker_pool').template[0].containers;
   const given = Object.fromEntries(container.env.map((each) => [each.name, each]));
-  assert.deepEqual(loadConfig(undefined, { ...env, MILLRACE_CONFIG: given.MILLRACE_CONFIG.value }), config);
+  assert.deepEqual(await plannedConfig(t, plan, env), config);
   assert.match(given.MONGODB_URL.value_source[0].secret_key_ref[0].secret, /mongodb-url$/);
   const [service] = valuesOf(plan, 'google_cloudfunctions2_function').service_config;
   assert.partialDeepStrictEqual(service.secret_environment_variables, [{ key: 'MONGODB_URL', secret: 'mongodb-url' }]);
