@@ -29,32 +29,12 @@ locals {
   # Only a date of its own stops a new table from inheriting one. This is 2200-01-01.
   far_off_expiry = { for id, expiry in local.default_expiry : id => expiry.table > 0 ? 7258118400000 : null }
 
-  # Null leaves it to the dataset, and to the script below, which clears it.
+  # Null leaves it to the dataset, and to bigquery-options.tf, which clears it.
   new_partition_expiry = {
     for id, expiry in local.default_expiry : id => (
       var.partition_expiration_days == 0 ? null :
       var.partition_expiration_days != null ? var.partition_expiration_days * 86400000 :
       expiry.table > 0 && expiry.partition == 0 ? expiry.table : null
     )
-  }
-}
-
-# The provider can change a table only by writing all of it, schema included. bq changes the one setting.
-resource "terraform_data" "partition_expiry" {
-  for_each = { for id, table in local.own_tables : id => table if var.partition_expiration_days != null }
-
-  # An upserted table with partitions was made by hand. One that expired would take the current rows of quiet keys.
-  triggers_replace = { table = each.value.sql_name, seconds = each.value.upserted ? 0 : var.partition_expiration_days * 86400 }
-
-  provisioner "local-exec" {
-    working_dir = path.module
-    interpreter = ["sh"]
-    command     = "scripts/set-expiry.sh"
-    environment = {
-      PROJECT = each.value.project
-      TABLE   = "${each.value.dataset}.${each.value.table}"
-      WANTED  = self.triggers_replace.seconds
-      LIVE    = try(google_bigquery_table.this[each.key].time_partitioning[0].expiration_ms / 1000, 0)
-    }
   }
 }

@@ -19,6 +19,8 @@ locals {
       upserted     = length(uses[0].primary_key) > 0
       deduplicated = anytrue(uses[*].deduplicated)
       column_types = merge(uses[*].column_types...)
+
+      max_staleness_seconds = try(coalesce(uses[*].max_staleness_seconds...), null)
     })
   }
   own_tables = { for id, table in local.tables : id => table if !contains(keys(var.existing_tables), id) }

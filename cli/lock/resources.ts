@@ -55,6 +55,7 @@ export function resourcesOf(config: Config, written: unknown) {
     primary_key: definition.primaryKey ?? [],
     clustering: definition.clustering,
     sets_clustering: sinks.some(({ cluster_by }) => cluster_by !== undefined),
+    max_staleness_seconds: definition.maxStalenessSeconds ?? null,
     deduplicated: definition.deduplicated,
     column_types: Object.fromEntries(Array.from(columnTypes(columns), ([path, type]) => [path, type])),
     schema: JSON.stringify([...STANDARD_COLUMNS, ...fieldsOf(columns)]),

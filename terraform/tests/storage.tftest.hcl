@@ -53,8 +53,12 @@ run "existing_resources_are_only_granted" {
     error_message = "Existing topics and datasets should not be created, and such a topic has no default subscription."
   }
   assert {
-    condition     = keys(merge(google_bigquery_table.this, google_bigquery_table.deduplicated, terraform_data.partition_expiry)) == ["streaming.events"]
+    condition     = keys(merge(google_bigquery_table.this, google_bigquery_table.deduplicated)) == ["streaming.events"]
     error_message = "An existing table should not be created, altered or given a view."
+  }
+  assert {
+    condition     = keys(terraform_data.table_option) == ["streaming.events partition_expiry"]
+    error_message = "An existing table should keep its options."
   }
   assert {
     condition     = jsondecode(local.deployment).existing_tables == ["my-project.legacy.raw-log"]
@@ -101,8 +105,8 @@ run "a_new_topic_keeps_what_it_is_sent_and_no_option_of_a_table_is_set_unasked" 
   }
 
   assert {
-    condition     = length(terraform_data.partition_expiry) == 0
-    error_message = "An expiry would be changed that nobody asked for."
+    condition     = length(terraform_data.table_option) == 0
+    error_message = "An option would be changed that nobody asked for."
   }
 }
 

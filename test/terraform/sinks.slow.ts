@@ -101,19 +101,23 @@ test('each table is the one that tableDefinition describes', () => {
   for (const sink of pipelines.shop.bigquery) {
     const { index, values } = planned('google_bigquery_table', sink);
     const has = (kind) => resourcesOf(plan, kind).find((each) => each.index === index);
-    const { maxStalenessSeconds: _setByWorkers, ...definition } = tableDefinition(sink);
+    const option = (name) =>
+      resourcesOf(plan, 'terraform_data.table_option').find((each) => each.index === `${index} ${name}`)?.values
+        .triggers_replace.seconds;
+    const definition = tableDefinition(sink);
     assert.deepEqual(
       {
         columns: byName(JSON.parse(values.schema)),
         primaryKey: values.table_constraints[0]?.primary_key[0].columns,
         partitionBy: values.time_partitioning[0]?.field,
         clustering: values.clustering ?? [],
+        maxStalenessSeconds: option('max_staleness'),
         deduplicated: Boolean(has('google_bigquery_table.deduplicated')),
       },
       { ...definition, columns: byName(definition.columns) },
     );
     assert.equal(Boolean(has('google_bigquery_routine')), definition.deduplicated);
-    assert.equal(has('terraform_data.partition_expiry').values.triggers_replace.seconds, sink.upsert ? 0 : 30 * 86_400);
+    assert.equal(option('partition_expiry'), sink.upsert ? 0 : 30 * 86_400);
   }
 });
 
