@@ -87,6 +87,7 @@ export class Pipeline {
   start(): void {
     const { queues, sinks, emit } = this.#parts;
     const watchdog = this.#watchdog;
+    for (const { sink } of sinks) sink.start?.();
     for (const queue of queues) {
       const consumer = queue.consume({
         sinks: sinks.map(({ sink, kind }) => ({ name: sink.name, kind })),

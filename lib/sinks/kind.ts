@@ -18,9 +18,9 @@ export interface SinkKind<Key extends string = string, Schema extends z.ZodType<
   readonly namedBy: string;
   /** What it writes to, within a project. A stream's progress is kept under this, so it must never be reworded. */
   destination(config: z.output<Schema>): string;
-  /** For each API that it calls, the environment variable that names an emulator. Workers call only `write`. */
+  /** For each API that it calls, the environment variable that names an emulator. Messages go through `write`. */
   readonly emulators: { write: string; [api: string]: string };
-  /** Loads the sink's code. It does not connect until the first write. */
+  /** Loads the sink's code. It does not connect until it is started, or written to. */
   create(config: z.output<Schema>, context: SinkContext): Promise<Sink>;
   /**
    * For `millrace check`. Changes nothing, has deadlines, and never rejects. It is given all the config's sections of this

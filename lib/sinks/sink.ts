@@ -92,6 +92,8 @@ export interface Sink {
   readonly batching: Batching;
   /** It acts on a message's `isDelete`. */
   readonly deletes?: boolean;
+  /** Called once, as the pipeline starts. It may prepare the destination in the background, and never throws. */
+  start?(): void;
   /** Whether `write` reads the decoded body. A sink gets the value from `bodyOf`, whether or not it was decoded ahead. */
   needsValue?(message: Message): boolean;
   /** The same, for `laneOf`. */
