@@ -1,8 +1,19 @@
 // Creates a config's topics, subscriptions and tables in the stand-ins, and keeps them in step as the config changes.
 import { isDeepStrictEqual } from 'node:util';
 import { deduplicatedBetweenSql, deduplicatedViewSql, routineName } from '../../lib/sinks/bigquery/table.ts';
+import { changeColumns } from './bigquery/schema-change.ts';
+import type { Column, Table } from './bigquery/types.ts';
 import type { Google } from './index.ts';
 import { type Deployment, tablesOf, topicsOf } from './resources.ts';
+
+function canPatch(table: Table, columns: readonly Column[]): boolean {
+  try {
+    changeColumns(table, columns);
+    return true;
+  } catch {
+    return false;
+  }
+}
 
 /** Resolves to the tables that lost their rows, since BigQuery could not have changed them in that way. */
 export async function provision({ pubsub, bigquery }: Google, deployment: Deployment): Promise<string[]> {
@@ -12,16 +23,14 @@ export async function provision({ pubsub, bigquery }: Google, deployment: Deploy
   }
   const emptied: string[] = [];
   for (const { id, project, dataset, table, definition, title } of tablesOf(deployment)) {
-    const { columns, primaryKey, clustering, deduplicated } = definition;
+    const { columns, primaryKey, clustering, partitionBy, deduplicated } = definition;
     const old = bigquery.findTable(id);
-    const isKept = (column: object) => columns.some((each) => isDeepStrictEqual(each, column));
-    if (old?.columns.every(isKept) && isDeepStrictEqual(old.primaryKey, primaryKey)) {
-      const added = columns.filter(({ name }) => !old.columns.some((each) => each.name === name));
-      for (const column of added) await bigquery.addColumn(project, dataset, table, column);
+    if (old && isDeepStrictEqual(old.primaryKey, primaryKey) && canPatch(old, columns)) {
+      await bigquery.patchColumns(project, dataset, table, columns);
     } else {
       if (old) await bigquery.dropTable(project, dataset, table);
       if (old) emptied.push(title);
-      await bigquery.createTable(project, dataset, table, columns, { clustering, primaryKey });
+      await bigquery.createTable(project, dataset, table, columns, { clustering, primaryKey, partitionBy });
     }
     if (!deduplicated) continue;
     await bigquery.query(`CREATE OR REPLACE VIEW \`${id}_deduplicated\` AS ${deduplicatedViewSql(id)}`);

@@ -2,7 +2,10 @@ export const FAILURES = {
   invalid: [400, 'INVALID_ARGUMENT'],
   invalidQuery: [400, 'INVALID_ARGUMENT'],
   accessDenied: [403, 'PERMISSION_DENIED'],
+  rateLimitExceeded: [403, 'PERMISSION_DENIED'],
   notFound: [404, 'NOT_FOUND'],
+  conditionNotMet: [412, 'FAILED_PRECONDITION'],
+  backendError: [503, 'UNAVAILABLE'],
 } as const;
 
 export class Failure extends Error {

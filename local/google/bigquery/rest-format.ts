@@ -10,7 +10,7 @@ export interface RestResult {
 }
 
 export const toRestFields = (columns: readonly Column[]): SchemaField[] =>
-  toSchemaFields(columns, { INT64: 'INTEGER', FLOAT64: 'FLOAT', BOOL: 'BOOLEAN' });
+  toSchemaFields(columns, { INT64: 'INTEGER', FLOAT64: 'FLOAT', BOOL: 'BOOLEAN' }, true);
 
 /** A timestamp is in seconds unless the request asks for `useInt64Timestamp`. */
 export function toRestResult({ columns, rows }: Result, int64Timestamps = true): RestResult {

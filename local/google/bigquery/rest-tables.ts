@@ -1,33 +1,21 @@
 // The REST API's calls on datasets and tables. A dataset exists whenever it is named.
 import express, { type Router } from 'express';
+import type { Clock } from '../../../lib/clock.ts';
 import { Failure } from './rest-failure.ts';
-import { toRestFields } from './rest-format.ts';
+import type { RestFaults } from './rest-faults.ts';
+import { fromRestFields } from './schema-change.ts';
 import type { Store } from './store.ts';
-import { type Column, permits } from './types.ts';
+import { getTable, TablePatches } from './table-calls.ts';
+import { permits } from './types.ts';
 
-export function tableRoutes(store: Store): Router {
+export function tableRoutes(store: Store, faults: RestFaults, clock: Clock): Router {
+  const patches = new TablePatches(clock);
   return (
     express
       .Router()
-      .get('/:project/datasets/:dataset/tables/:table', ({ params: { project, dataset, table } }, response) => {
-        const id = `${project}:${dataset}.${table}`;
-        const found = store.find(`${project}.${dataset}.${table}`);
-        if (!found) throw new Failure('notFound', `Not found: Table ${id}`);
-        if (!permits(found, 'bigquery.tables.get')) {
-          const why = `Permission bigquery.tables.get denied on table ${id} (or it may not exist).`;
-          throw new Failure('accessDenied', `Access Denied: Table ${id}: ${why}`);
-        }
-        const tableReference = { projectId: project, datasetId: dataset, tableId: table };
-        const schema = { fields: toRestFields(found.columns) };
-        response.json({
-          kind: 'bigquery#table',
-          id,
-          tableReference,
-          type: 'TABLE',
-          schema,
-          tableConstraints: found.primaryKey && { primaryKey: { columns: found.primaryKey } },
-          clustering: found.clustering?.length ? { fields: found.clustering } : undefined,
-        });
+      .get('/:project/datasets/:dataset/tables/:table', async ({ params: { project, dataset, table } }, response) => {
+        const id = `${project}.${dataset}.${table}`;
+        response.json(await faults.apply('get', id, () => getTable(id, store.find(id))));
       })
       .post('/:project/datasets', ({ body }, response) => response.json({ kind: 'bigquery#dataset', ...body }))
       .delete('/:project/datasets/:dataset', async ({ params: { project, dataset }, query }, response) => {
@@ -40,17 +28,18 @@ export function tableRoutes(store: Store): Router {
       .post('/:project/datasets/:dataset/tables', async ({ params: { project, dataset }, body }, response) => {
         await store.create({
           id: `${project}.${dataset}.${body.tableReference.tableId}`,
-          columns: body.schema.fields,
+          columns: fromRestFields(body.schema.fields),
+          partitionBy: body.timePartitioning?.field,
           primaryKey: body.tableConstraints?.primaryKey?.columns,
           clustering: body.clustering?.fields,
         });
         response.json({ kind: 'bigquery#table', ...body });
       })
-      .patch('/:project/datasets/:dataset/tables/:table', async ({ params, body }, response) => {
+      .patch('/:project/datasets/:dataset/tables/:table', async ({ params, body = {}, headers }, response) => {
         const id = `${params.project}.${params.dataset}.${params.table}`;
-        const columns: Column[] = body.schema.fields;
-        for (const added of columns.slice(store.find(id)?.columns.length)) await store.addColumn(id, added);
-        response.json({ kind: 'bigquery#table', ...body });
+        const patch = () => store.changeColumns(id, (table) => patches.admit(id, table, body, headers['if-match']));
+        await faults.apply('patch', id, patch);
+        response.json(getTable(id, store.find(id)));
       })
       .post('/:project/datasets/:dataset/tables/:table{/}\\:getIamPolicy', ({ params }, response) => {
         const found = store.find(`${params.project}.${params.dataset}.${params.table}`);

@@ -1,7 +1,8 @@
-// BigQuery's REST API, as far as running a query, paging through its result and checking a table need it.
+// BigQuery's REST API, as far as running a query, paging through its result and reading or extending a table need it.
 import { randomUUID } from 'node:crypto';
 import { createServer } from 'node:http';
 import express, { type ErrorRequestHandler, type Router } from 'express';
+import type { Clock } from '../../../lib/clock.ts';
 import { describe } from '../../../lib/errors.ts';
 import { listen } from '../../../lib/net/http.ts';
 import { LOOPBACK } from '../../processes.ts';
@@ -9,6 +10,7 @@ import { explainFailure } from './failures.ts';
 import { isOwnSite } from './own-site.ts';
 import type { Result } from './query.ts';
 import { FAILURES, Failure } from './rest-failure.ts';
+import type { RestFaults } from './rest-faults.ts';
 import { toRestResult } from './rest-format.ts';
 import { tableRoutes } from './rest-tables.ts';
 import type { Store } from './store.ts';
@@ -22,7 +24,11 @@ interface Job {
   outcome: Result | Failure;
 }
 
-export async function startRest(store: Store): Promise<{ url: string; close(): void }> {
+export async function startRest(
+  store: Store,
+  faults: RestFaults,
+  clock: Clock,
+): Promise<{ url: string; close(): void }> {
   const app = express()
     .disable('x-powered-by')
     .use(({ headers }, _response, next) => {
@@ -31,7 +37,7 @@ export async function startRest(store: Store): Promise<{ url: string; close(): v
     // BigQuery takes a query of up to 1 MB, which JSON's escapes make longer.
     .use(express.json({ limit: '2mb' }))
     // The client adds the prefix to an `apiEndpoint`, but not to BIGQUERY_EMULATOR_HOST.
-    .use('{/bigquery/v2}/projects', routes(store), tableRoutes(store))
+    .use('{/bigquery/v2}/projects', routes(store), tableRoutes(store, faults, clock))
     .use((_request, _response, next) =>
       next(new Failure('notFound', 'The local BigQuery only runs queries and keeps tables.')),
     )

@@ -1,4 +1,5 @@
 import { status } from '@grpc/grpc-js';
+import { type Clock, systemClock } from '../../../lib/clock.ts';
 import { Violation } from '../errors.ts';
 import { Faults } from '../faults.ts';
 import { loadProtos } from '../protos.ts';
@@ -7,7 +8,9 @@ import { CommittedStreams } from './committed.ts';
 import { type AppendCall, acceptConnection, type Connection } from './connection.ts';
 import { explainFailure } from './failures.ts';
 import { startRest } from './rest.ts';
+import { RestFaults } from './rest-faults.ts';
 import { type RestResult, toRestResult } from './rest-format.ts';
+import { changeColumns } from './schema-change.ts';
 import { openStore, type Store } from './store.ts';
 import { isDefaultStream, useTable } from './streams.ts';
 import { type Column, type Row, type Table, toTableSchema } from './types.ts';
@@ -15,17 +18,29 @@ import { type Column, type Row, type Table, toTableSchema } from './types.ts';
 export interface BigQueryStandIn extends StandIn {
   /** The REST API, for BIGQUERY_EMULATOR_HOST. */
   restUrl: string;
+  /** Of `tables.get` and `tables.patch`. */
+  restFaults: RestFaults;
   createTable(
     project: string,
     dataset: string,
     table: string,
     columns: readonly Column[],
-    options?: Pick<Table, 'validate' | 'permissions' | 'writers' | 'primaryKey' | 'clustering'>,
+    options?: Pick<
+      Table,
+      'validate' | 'permissions' | 'writers' | 'primaryKey' | 'clustering' | 'partitionBy' | 'maxStaleness'
+    >,
   ): Promise<void>;
   committed: CommittedStreams;
   findTable(id: string): Table | undefined;
   createTableFunction: Store['createTableFunction'];
   addColumn(project: string, dataset: string, table: string, column: Column): Promise<void>;
+  /** Takes the whole schema, as a patch does, and rejects if BigQuery would. */
+  patchColumns(project: string, dataset: string, table: string, columns: readonly Column[]): Promise<void>;
+  dropColumn(project: string, dataset: string, table: string, name: string): Promise<void>;
+  /** Undefined is all of them. */
+  setPermissions(project: string, dataset: string, table: string, permissions: Table['permissions']): void;
+  /** Has GetWriteStream show these columns, until the function returned is called. */
+  lagSchema(project: string, dataset: string, table: string, columns: readonly Column[]): () => void;
   /** Holds appends to these columns, whatever GetWriteStream shows, until the function returned is called. */
   lagAppends(project: string, dataset: string, table: string, columns: readonly Column[]): () => void;
   dropTable(project: string, dataset: string, table: string): Promise<void>;
@@ -44,8 +59,8 @@ export interface BigQueryStandIn extends StandIn {
   readonly connectionsOpened: number;
 }
 
-/** The Storage Write API, with default and committed streams, and the REST API for queries and `check`. */
-export async function startBigQuery(): Promise<BigQueryStandIn> {
+/** The Storage Write API, with default and committed streams, and the REST API for queries and tables. */
+export async function startBigQuery(clock: Clock = systemClock): Promise<BigQueryStandIn> {
   const protos = loadProtos('@google-cloud/bigquery-storage');
   const faults = new Faults();
   const store = await openStore();
@@ -70,7 +85,11 @@ export async function startBigQuery(): Promise<BigQueryStandIn> {
     handle({ parent, writeStream }) {
       const table = useTable(store, `${parent}/_default`, 'TABLES_UPDATE_DATA');
       if (writeStream?.type !== 'COMMITTED') throw new Violation('The local BigQuery creates only COMMITTED streams');
-      return { name: committed.create(parent), type: 'COMMITTED', tableSchema: toTableSchema(table) };
+      return {
+        name: committed.create(parent),
+        type: 'COMMITTED',
+        tableSchema: toTableSchema(table),
+      };
     },
   });
 
@@ -97,22 +116,40 @@ export async function startBigQuery(): Promise<BigQueryStandIn> {
 
   const service = 'google.cloud.bigquery.storage.v1.BigQueryWrite';
   const server = await serve([protos, service, { GetWriteStream, CreateWriteStream, FinalizeWriteStream, AppendRows }]);
-  const rest = await startRest(store);
+  const restFaults = new RestFaults();
+  const rest = await startRest(store, restFaults, clock);
+
+  const alter = (path: string[], change: (table: Table) => readonly Column[]) =>
+    store.changeColumns(path.join('.'), (table) => (table ? change(table) : []));
+
+  function lag(kind: 'appendColumns' | 'shownColumns'): BigQueryStandIn['lagAppends'] {
+    return (project, dataset, table, columns) => {
+      const id = `${project}.${dataset}.${table}`;
+      store.configure(id, { [kind]: columns });
+      return () => store.configure(id, { [kind]: undefined });
+    };
+  }
+
   return {
     host: server.host,
     restUrl: rest.url,
+    restFaults,
     faults,
     createTable: (project, dataset, table, columns, tableOptions) =>
       store.create({ ...tableOptions, id: `${project}.${dataset}.${table}`, columns }),
     committed,
     findTable: store.find,
     createTableFunction: store.createTableFunction,
-    addColumn: (project, dataset, table, column) => store.addColumn(`${project}.${dataset}.${table}`, column),
-    lagAppends(project, dataset, table, columns) {
-      const id = `${project}.${dataset}.${table}`;
-      store.setAppendColumns(id, columns);
-      return () => store.setAppendColumns(id, undefined);
-    },
+    addColumn: (project, dataset, table, column) =>
+      alter([project, dataset, table], (old) => changeColumns(old, [...old.columns, column])),
+    patchColumns: (project, dataset, table, columns) =>
+      alter([project, dataset, table], (old) => changeColumns(old, columns)),
+    dropColumn: (project, dataset, table, name) =>
+      alter([project, dataset, table], ({ columns }) => columns.filter((column) => column.name !== name)),
+    setPermissions: (project, dataset, table, permissions) =>
+      store.configure(`${project}.${dataset}.${table}`, { permissions }),
+    lagSchema: lag('shownColumns'),
+    lagAppends: lag('appendColumns'),
     dropTable: (...path) => store.drop(path.join('.')),
     rows: (...path) => store.query(`SELECT * FROM \`${path.join('.')}\``),
     async count(...path) {

@@ -15,8 +15,9 @@ export interface Store {
   readonly tableIds: string[];
   createTableFunction(id: string, dates: readonly string[], sql: string): Promise<void>;
   create(table: Table): Promise<void>;
-  addColumn(id: string, column: Column): Promise<void>;
-  setAppendColumns(id: string, columns: Table['appendColumns']): void;
+  /** Nothing else happens to the table between the call of `change` and its effect. Any new column goes last. */
+  changeColumns(id: string, change: (table: Table | undefined) => readonly Column[]): Promise<void>;
+  configure(id: string, settings: Pick<Table, 'appendColumns' | 'shownColumns' | 'permissions'>): void;
   drop(id: string): Promise<void>;
   /** False if the table is gone. */
   append(id: string, rows: Row[]): Promise<boolean>;
@@ -59,6 +60,12 @@ export async function openStore(): Promise<Store> {
     return result;
   }
 
+  function existing(id: string): Table {
+    const table = tables.get(id);
+    if (!table) throw new Error(`The table ${id} does not exist`);
+    return table;
+  }
+
   return {
     find: (id) => tables.get(id),
     get tableIds() {
@@ -79,19 +86,16 @@ export async function openStore(): Promise<Store> {
         tables.set(table.id, table);
         changeLogs.set(table.id, new ChangeLog(table.primaryKey ?? []));
       }),
-    addColumn: (id, column) =>
+    changeColumns: (id, change) =>
       inTurn(async () => {
-        const table = tables.get(id);
-        if (!table) throw new Error(`The table ${id} does not exist`);
-        if (column.mode === 'REQUIRED') throw new Error('BigQuery cannot add a REQUIRED column to an existing table');
-        await connection.run(`ALTER TABLE ${locate(id).sql} ADD COLUMN ${define(column)}`);
-        tables.set(id, { ...table, columns: [...table.columns, column] });
+        const columns = change(tables.get(id));
+        const statements = alterations(existing(id).columns, columns).map(
+          (each) => `ALTER TABLE ${locate(id).sql} ${each};`,
+        );
+        if (statements.length > 0) await connection.run(statements.join(' '));
+        tables.set(id, { ...existing(id), columns });
       }),
-    setAppendColumns(id, appendColumns) {
-      const table = tables.get(id);
-      if (!table) throw new Error(`The table ${id} does not exist`);
-      tables.set(id, { ...table, appendColumns });
-    },
+    configure: (id, settings) => void tables.set(id, { ...existing(id), ...settings }),
     drop: (id) =>
       inTurn(async () => {
         await connection.run(`DROP TABLE ${locate(id).sql}`);
@@ -176,6 +180,18 @@ async function appendRows(duckdb: Duck, connection: DuckDBConnection, table: Tab
   } finally {
     appender.closeSync();
   }
+}
+
+function alterations(before: readonly Column[], after: readonly Column[]): string[] {
+  const dropped = new Map(before.map((column) => [column.name, column]));
+  const changes = after.flatMap((column) => {
+    const old = dropped.get(column.name);
+    dropped.delete(column.name);
+    if (!old) return `ADD COLUMN ${define(column)}`;
+    // DuckDB casts a struct by its fields' names, and gives a new one null.
+    return sqlType(old) === sqlType(column) ? [] : `ALTER COLUMN ${quote(column.name)} TYPE ${sqlType(column)}`;
+  });
+  return [...changes, ...[...dropped.keys()].map((name) => `DROP COLUMN ${quote(name)}`)];
 }
 
 function define(column: Column): string {

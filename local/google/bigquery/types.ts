@@ -22,6 +22,8 @@ export interface Column {
   mode?: 'NULLABLE' | 'REQUIRED' | 'REPEATED' | undefined;
   /** Of a RECORD. */
   fields?: readonly Column[] | undefined;
+  /** Its description, policy tags and so on, which only the REST API shows. */
+  properties?: object | undefined;
 }
 
 export interface Table {
@@ -31,14 +33,20 @@ export interface Table {
   /** Only a table with one takes changes. */
   primaryKey?: readonly string[] | undefined;
   clustering?: readonly string[] | undefined;
+  /** The column that partitions it by day. */
+  partitionBy?: string | undefined;
+  /** An interval, such as `0-0 0 0:15:0`. It changes nothing here. */
+  maxStaleness?: string | undefined;
   /** Returns a row error of the test's own making. */
   validate?: (row: Row) => string | undefined;
   /** The caller's permissions on the table. All of them, if left out. */
-  permissions?: readonly string[];
+  permissions?: readonly string[] | undefined;
   /** The members that its IAM policy gives roles/bigquery.dataEditor. */
   writers?: readonly string[];
   /** The columns that appends are held to, while they lag behind a change of schema. */
   appendColumns?: readonly Column[] | undefined;
+  /** The same, for the schema that GetWriteStream shows. */
+  shownColumns?: readonly Column[] | undefined;
 }
 
 export const permits = ({ permissions }: Table, permission: string): boolean =>
@@ -65,15 +73,26 @@ export interface SchemaField {
 }
 
 /** Both APIs describe a schema in this shape, but each has names of its own for some types. */
-export function toSchemaFields(columns: readonly Column[], names: Record<string, string>): SchemaField[] {
-  return columns.map(({ name, type, mode = 'NULLABLE', fields }) => {
+export function toSchemaFields(
+  columns: readonly Column[],
+  names: Record<string, string>,
+  withProperties = false,
+): SchemaField[] {
+  return columns.map(({ name, type, mode = 'NULLABLE', fields, properties }) => {
     const element = rangeElement(type);
-    if (element) return { name, type: 'RANGE', mode, rangeElementType: { type: element } };
-    return { name, type: names[type] ?? type, mode, ...(fields && { fields: toSchemaFields(fields, names) }) };
+    return {
+      name,
+      mode,
+      ...(element ? { type: 'RANGE', rangeElementType: { type: element } } : { type: names[type] ?? type }),
+      ...(fields && { fields: toSchemaFields(fields, names, withProperties) }),
+      ...(withProperties && properties),
+    };
   });
 }
 
 /** The table's schema as the Storage API gives it. */
-export function toTableSchema({ columns }: Table): { fields: SchemaField[] } {
-  return { fields: toSchemaFields(columns, { FLOAT64: 'DOUBLE', RECORD: 'STRUCT' }) };
+export function toTableSchema({ columns, shownColumns = columns }: Pick<Table, 'columns' | 'shownColumns'>): {
+  fields: SchemaField[];
+} {
+  return { fields: toSchemaFields(shownColumns, { FLOAT64: 'DOUBLE', RECORD: 'STRUCT' }) };
 }

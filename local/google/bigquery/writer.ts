@@ -102,7 +102,7 @@ export function createWriter(
       }
       const common = {
         writeStream: stream,
-        updatedSchema: known && known !== table.columns ? toTableSchema(table) : null,
+        updatedSchema: known && known !== table.columns ? toTableSchema({ columns: table.columns }) : null,
       };
       known = table.columns;
       if (rowErrors.length > 0) {
