@@ -1,11 +1,12 @@
 // Compares a table's schema with what the worker fills and what the config asks for.
 
 import { about, type Finding } from '../../config/findings.ts';
+import { checkColumns } from './check-columns.ts';
 import type { ColumnConfig } from './columns/config.ts';
 import type { BigqueryConfig } from './config.ts';
-import { alterTable, defineColumn, repeat } from './ddl.ts';
-import { addedColumns } from './definition.ts';
-import { type TableField as Field, ONLY_METADATA, planLayout, typeName } from './layout.ts';
+import { addEach, alterTable, NO_RENAME, replaceColumn } from './ddl.ts';
+import { ONLY_METADATA, planLayout } from './layout.ts';
+import { type TableField as Field, repeat, typeName } from './schema.ts';
 import { STANDARD_COLUMNS } from './table.ts';
 import { UnfitTable } from './unfit-table.ts';
 
@@ -13,25 +14,22 @@ type Columns = [name: string, column: ColumnConfig][];
 
 const STANDARD: Columns = STANDARD_COLUMNS.map((column) => [column.name, column]);
 
-// The Storage API's schema does not say which columns partition or cluster a table, so every rename gets this caveat.
-const NO_RENAME =
-  'BigQuery renames no partitioning or clustering column: for one of those, copy the rows to a new table.';
-
 const named = (fields: readonly Field[], name: string) =>
   fields.find((field) => field.name?.toLowerCase() === name.toLowerCase());
 const relaxed = (field: Field): Field => (field.mode === 'REQUIRED' ? { ...field, mode: 'NULLABLE' } : field);
 const namesOf = (columns: Columns) => columns.map(([name]) => name).join(', ');
 const typeOf = (field: Field) => repeat(typeName(field), field.mode);
 
-export function checkShape(project: string, config: BigqueryConfig, fields: readonly Field[]): Finding[] {
+/** `grant` is as for `checkColumns`. */
+export function checkShape(
+  project: string,
+  config: BigqueryConfig,
+  fields: readonly Field[],
+  grant?: string,
+): Finding[] {
   const { dataset, table } = config;
   const say = about(`table ${dataset}.${table}`);
   const alter = (...changes: string[]) => alterTable(project, config, ...changes);
-  const add = (missing: Columns) =>
-    missing.map((column) => `ADD COLUMN IF NOT EXISTS ${defineColumn(column)}`).join(', ');
-  // BigQuery can only widen a column's type, so any other change needs a new column.
-  const replace = (column: Columns[number]) =>
-    alter(`RENAME COLUMN \`${column[0]}\` TO \`${column[0]}_old\``, add([column]));
   const allowNull = (some: Field[]) =>
     alter(some.map(({ name }) => `ALTER COLUMN \`${name}\` DROP NOT NULL`).join(', '));
   const findings: Finding[] = [];
@@ -64,9 +62,10 @@ export function checkShape(project: string, config: BigqueryConfig, fields: read
   const bodies = STANDARD.filter(([name]) => name.startsWith('source_payload'));
   const whole = tryLayout(fields.map(relaxed));
   const absent = bodies.filter(([name]) => !named(fields, name));
-  const addBodies = absent.length > 0 ? alter(add(absent)) : undefined;
+  const addBodies = absent.length > 0 ? alter(addEach(absent)) : undefined;
   if (config.keep_body === false) {
-    if (typed.length === 0) findings.push(say.warning(`${ONLY_METADATA}.`, 'Add columns, or remove keep_body.'));
+    if (typed.length === 0 && !config.columns)
+      findings.push(say.warning(`${ONLY_METADATA}.`, 'Add columns, or remove keep_body.'));
   } else if (whole instanceof UnfitTable) {
     findings.push(say.error(`It ${whole.message}.`, whole.fix, addBodies));
   } else if (!whole.payload && !whole.payloadBytes) {
@@ -88,7 +87,11 @@ export function checkShape(project: string, config: BigqueryConfig, fields: read
     const [warning] = layout instanceof UnfitTable ? [] : layout.warnings;
     if (warning)
       findings.push(
-        say.warning(`${warning}.`, `${NO_RENAME} Otherwise set it aside, and add a new one:`, replace(column)),
+        say.warning(
+          `${warning}.`,
+          `${NO_RENAME} Otherwise set it aside, and add a new one:`,
+          replaceColumn(project, config, column),
+        ),
       );
   }
   const needed = STANDARD.filter((column) => config.keep_body !== false || !bodies.includes(column));
@@ -99,23 +102,11 @@ export function checkShape(project: string, config: BigqueryConfig, fields: read
         ? ''
         : ' A body that source_payload cannot hold is parked.';
     findings.push(
-      say.warning(`It lacks standard columns: ${namesOf(lacking)}.${parks}`, 'Add them:', alter(add(lacking))),
+      say.warning(`It lacks standard columns: ${namesOf(lacking)}.${parks}`, 'Add them:', alter(addEach(lacking))),
     );
   }
 
-  const configured = Object.entries(addedColumns(config));
-  const missing = configured.filter(([name]) => !named(fields, name));
-  if (missing.length > 0) {
-    const message = `It lacks configured columns, so their values are not delivered: ${namesOf(missing)}.`;
-    findings.push(say.error(message, 'Apply Terraform, or add them:', alter(add(missing))));
-  }
-  for (const column of configured) {
-    const field = named(fields, column[0]);
-    const found = field ? differences(column, field) : [];
-    if (found.length === 0) continue;
-    const fix = `Correct the config, or replace the column. ${NO_RENAME} Otherwise set it aside, and add a new one:`;
-    findings.push(say.warning(`${found.join('; ')}. The table decides.`, fix, replace(column)));
-  }
+  findings.push(...checkColumns(project, config, fields, grant));
   return findings.length > 0 ? findings : [say.ok('It has every standard and configured column.')];
 }
 
@@ -126,13 +117,4 @@ function tryLayout(fields: readonly Field[]) {
     if (error instanceof UnfitTable) return error;
     throw error;
   }
-}
-
-function differences([path, column]: Columns[number], field: Field): string[] {
-  const wanted = repeat(column.type, column.mode);
-  if (typeOf(field) !== wanted) return [`${path} is ${typeOf(field)} in the table and ${wanted} in the config`];
-  return Object.entries(column.fields ?? {}).flatMap(([name, inner]) => {
-    const found = named(field.fields ?? [], name);
-    return found ? differences([`${path}.${name}`, inner], found) : `${path}.${name} is not in the table`;
-  });
 }

@@ -10,12 +10,15 @@ import { excerpt, explain } from '../../google/errors.ts';
 import { statusOf } from '../../google/status.ts';
 import { checkKey } from './check-key.ts';
 import { checkShape } from './check-schema.ts';
+import { checkStaleness } from './check-staleness.ts';
 import type { BigqueryConfig } from './config.ts';
 import { createTable } from './ddl.ts';
 import { bigqueryClient } from './rest.ts';
 
 const REST_VARIABLE = 'BIGQUERY_EMULATOR_HOST';
 const PERMISSIONS = ['bigquery.tables.get', 'bigquery.tables.updateData'];
+/** Needed only while there is a column to add. */
+const UPDATE = 'bigquery.tables.update';
 
 /** An answer of the REST API, or why there is none. */
 type Answer<T> = { value: T } | { why: string; httpStatus?: unknown };
@@ -34,20 +37,17 @@ async function ask<T>({ clock }: GoogleAccess, call: Promise<T>): Promise<Answer
 async function askRest(google: GoogleAccess, project: string, { dataset, table }: BigqueryConfig) {
   if (!google.mayContact(REST_VARIABLE)) {
     const skipped: Answer<never> = { why: `${REST_VARIABLE} is not set, so BigQuery's REST API was not contacted.` };
-    return { found: skipped, lacking: skipped };
+    return { found: skipped, lacking: skipped, mayNotUpdate: false };
   }
   const client = bigqueryClient(project, google.env, { autoRetry: false, timeout: CALL_MS });
   const resource = client.dataset(dataset).table(table);
-  const [found, lacking] = await Promise.all([
+  const [found, held] = await Promise.all([
     ask(google, resource.getMetadata()),
-    ask(
-      google,
-      resource
-        .testIamPermissions(PERMISSIONS)
-        .then(([{ permissions }]) => PERMISSIONS.filter((each) => !permissions?.includes(each))),
-    ),
+    ask(google, resource.testIamPermissions([...PERMISSIONS, UPDATE])),
   ]);
-  return { found, lacking };
+  if ('why' in held) return { found, lacking: held, mayNotUpdate: false };
+  const lacks = (permission: string) => !held.value[0].permissions?.includes(permission);
+  return { found, lacking: { value: PERMISSIONS.filter(lacks) }, mayNotUpdate: lacks(UPDATE) };
 }
 
 const grantCommand = (project: string, { dataset, table }: BigqueryConfig, member: string) =>
@@ -100,7 +100,7 @@ export function checkTable(google: GoogleAccess, config: BigqueryConfig & Shared
 
   async function inspect(client: BigQueryWriteClient, member: string): Promise<Finding[]> {
     const grant = grantCommand(project, config, member);
-    const [stream, { found, lacking }] = await Promise.all([
+    const [stream, { found, lacking, mayNotUpdate }] = await Promise.all([
       client.getWriteStream({ name, view: 'FULL' }, once()).then(
         ([{ tableSchema }]) => ({ fields: tableSchema?.fields ?? [] }),
         (error: unknown) => ({ error }),
@@ -111,9 +111,11 @@ export function checkTable(google: GoogleAccess, config: BigqueryConfig & Shared
       say.error(`It exists, but these credentials lack ${some.join(' and ')}.`, 'Grant the role:', grant);
 
     if ('fields' in stream) {
+      const metadata = 'value' in found ? found.value[0] : undefined;
       const shape = [
-        ...checkShape(project, config, stream.fields),
-        ...checkKey(project, config, 'value' in found ? found.value[0] : undefined),
+        ...checkShape(project, config, stream.fields, mayNotUpdate ? grant : undefined),
+        ...checkKey(project, config, metadata),
+        ...checkStaleness(project, config, metadata),
       ];
       if ('why' in lacking) {
         const unknown = withDetails('Could not check the permission to write.', lacking.why);

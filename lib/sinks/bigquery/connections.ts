@@ -9,8 +9,9 @@ import type { SinkContext } from '../sink.ts';
 import { type Connection, type KnownTable, StreamExpired } from './connection.ts';
 import type { CreateRequest } from './encode.ts';
 import { planAround } from './lag.ts';
-import type { Layout, RowConfig, TableField } from './layout.ts';
+import type { Layout, RowConfig } from './layout.ts';
 import { Pool } from './pool.ts';
+import type { TableField } from './schema.ts';
 import { API, type AppendResponse, getWriteStream } from './write-api.ts';
 
 /** BigQuery tells of a new column in its answers, but does not promise to. */
@@ -47,6 +48,7 @@ export class Connections {
   readonly #timeoutMs: number;
   readonly #clock: Clock;
   readonly #config: RowConfig;
+  readonly #onSchema: (fields: readonly TableField[]) => void;
   readonly #shared: Pool;
   #pool: Pool;
   /** Those that have unanswered appends of this table's, and how many. */
@@ -58,7 +60,14 @@ export class Connections {
   #opening: Promise<KnownTable> | undefined;
   #known: { schema: string; table: KnownTable } | undefined;
 
-  constructor(options: ClientOptions, stream: string, { timeoutMs, clock, slice }: SinkContext, config: RowConfig) {
+  constructor(
+    options: ClientOptions,
+    stream: string,
+    { timeoutMs, clock, slice }: SinkContext,
+    config: RowConfig,
+    onSchema: (fields: readonly TableField[]) => void,
+  ) {
+    this.#onSchema = onSchema;
     this.#clock = clock;
     this.#config = config;
     this.#pool = this.#shared = sharedPool(slice, stream, config);
@@ -76,7 +85,8 @@ export class Connections {
   async ready(expired: AbortSignal): Promise<KnownTable> {
     if (this.#unknown.size > 0 && this.#clock.monotonic() - this.#unknownAt > LAG_RETRY_MS) this.useAllColumns();
     const table = this.#openTable();
-    if (table && this.#clock.monotonic() - table.readAt < MAX_SCHEMA_AGE_MS) return table;
+    const maxAgeMs = table?.lag?.absent.length ? LAG_RETRY_MS : MAX_SCHEMA_AGE_MS;
+    if (table && this.#clock.monotonic() - table.readAt < maxAgeMs) return table;
     this.#opening ??= this.#open(expired);
     return this.#opening;
   }
@@ -160,6 +170,7 @@ export class Connections {
 
   /** The same object for as long as the schema is the same. */
   #learn(fields: readonly TableField[]): KnownTable {
+    this.#onSchema(fields);
     const schema = JSON.stringify([fields, ...this.#unknown]);
     if (this.#known?.schema !== schema) {
       // First, so that the old layout is not used if the new schema has none.

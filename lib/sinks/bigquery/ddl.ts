@@ -4,9 +4,8 @@ import { shell } from '../../config/findings.ts';
 import type { ColumnConfig } from './columns/config.ts';
 import type { BigqueryConfig } from './config.ts';
 import { addedColumns, tableDefinition } from './definition.ts';
+import { repeat } from './schema.ts';
 import { STANDARD_COLUMNS } from './table.ts';
-
-export const repeat = (type: string, mode: unknown) => (mode === 'REPEATED' ? `ARRAY<${type}>` : type);
 
 export const quoteAll = (names: readonly string[]) => names.map((name) => `\`${name}\``).join(', ');
 
@@ -20,6 +19,17 @@ const query = (project: string, sql: string) =>
 
 export const alterTable = (project: string, { dataset, table }: BigqueryConfig, ...changes: string[]) =>
   query(project, changes.map((change) => `ALTER TABLE \`${project}.${dataset}.${table}\` ${change}`).join('; '));
+
+export const addEach = (columns: readonly [string, ColumnConfig][]) =>
+  columns.map((column) => `ADD COLUMN IF NOT EXISTS ${defineColumn(column)}`).join(', ');
+
+/** BigQuery can only widen a column's type, so any other change needs a new column. */
+export const replaceColumn = (project: string, config: BigqueryConfig, column: [string, ColumnConfig]) =>
+  alterTable(project, config, `RENAME COLUMN \`${column[0]}\` TO \`${column[0]}_old\``, addEach([column]));
+
+// The Storage API's schema does not say which columns partition or cluster a table, so every rename gets this caveat.
+export const NO_RENAME =
+  'BigQuery renames no partitioning or clustering column: for one of those, copy the rows to a new table.';
 
 export function createTable(project: string, config: BigqueryConfig): string {
   const { dataset, table } = config;

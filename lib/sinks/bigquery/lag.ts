@@ -1,6 +1,6 @@
-// After ADD COLUMN, GetWriteStream can show a column for minutes before the servers that take appends know it. They
-// refuse any request that describes it. Meanwhile rows go without the column and say so in conversion_errors, unless
-// that would lose part of a message.
+// A configured column is absent from GetWriteStream until it has been added and noticed. That can then show a column for
+// minutes before the servers that take appends know it, and they refuse any request that describes it. Meanwhile rows
+// go without the column and say so in conversion_errors, unless column-wait.ts holds them.
 import { isDeepStrictEqual } from 'node:util';
 import * as grpc from '@grpc/grpc-js';
 import type { Status } from '../../google/status.ts';
@@ -8,18 +8,27 @@ import type { Message } from '../../message.ts';
 import { RowValues } from './columns/fill.ts';
 import type { TypedColumn } from './columns/plan.ts';
 import type { Cell } from './columns/value.ts';
+import { addedColumns } from './definition.ts';
 import { fieldName } from './descriptor.ts';
-import { type Layout, planLayout, type RowConfig, type TableField } from './layout.ts';
+import { type Layout, planLayout, type RowConfig } from './layout.ts';
 import { payloadColumn } from './row.ts';
+import { extendSchema, isWanted, type TableField } from './schema.ts';
 import { UnfitTable } from './unfit-table.ts';
 
 const NOT_YET = 'BigQuery did not take this new column yet.';
+const ABSENT = 'The table did not have this column yet.';
 
 export interface PendingColumns {
   /** The paths of the columns that rows go without. */
   columns: string[];
+  /** Those of them that the config asks for. */
+  configured: string[];
+  /** Those that GetWriteStream does not show. */
+  absent: string[];
   /** The layout that has them. */
   whole: Layout;
+  /** No row can go without them, so the plan's layout is not to be used. */
+  isNeeded?: true;
 }
 
 export interface Plan {
@@ -34,11 +43,16 @@ export function extraFields({ code, details }: Status): string[] {
   return names?.split(',').map((name) => name.trim().toLowerCase()) ?? [];
 }
 
-/** Leaves out the `unknown` columns, if the table can take rows without them. */
-export function planAround(fields: readonly TableField[], unknown: ReadonlySet<string>, config: RowConfig): Plan {
+/** Leaves out the configured columns that `shown` lacks, and the `unknown` ones if the table can take rows without them. */
+export function planAround(shown: readonly TableField[], unknown: ReadonlySet<string>, config: RowConfig): Plan {
+  const wanted = addedColumns(config);
+  const { fields, added: absent, conflicts } = extendSchema(shown, wanted);
   const whole = planLayout(fields, config);
+  whole.warnings.push(
+    ...conflicts.map(({ clause }) => `${clause}. It is left as it is, and filled by the table's type`),
+  );
   // A null could not be filled in later: there is no body to fill it from, or the table takes no UPDATE.
-  if (config.keep_body === false || config.upsert) return { layout: whole };
+  const waitsForUnknown = config.keep_body === false || !!config.upsert;
   const columns: string[] = [];
 
   function keep(level: readonly TableField[], parents: string[]): TableField[] {
@@ -46,7 +60,8 @@ export function planAround(fields: readonly TableField[], unknown: ReadonlySet<s
       const path = [...parents, field.name ?? ''];
       const named = [path, path.map(fieldName)].some((each) => unknown.has(each.join('.').toLowerCase()));
       // No REQUIRED column can be added, so that table has been created again, and appends must wait to reach it.
-      if (!named || field.mode === 'REQUIRED')
+      const lags = named && !waitsForUnknown && field.mode !== 'REQUIRED';
+      if (!lags && !absent.includes(path.join('.')))
         return { ...field, fields: field.fields ? keep(field.fields, path) : null };
       columns.push(path.join('.'));
       return [];
@@ -55,14 +70,15 @@ export function planAround(fields: readonly TableField[], unknown: ReadonlySet<s
 
   const kept = keep(fields, []);
   if (columns.length === 0) return { layout: whole };
+  const lag = { columns, configured: columns.filter((path) => isWanted(wanted, path)), absent, whole };
   try {
-    const lag = { columns, whole };
     const layout = planLayout(kept, config, (message) => explainNulls(lag, message));
     if (layout.typed && whole.typed?.readsBody) layout.typed.readsBody = true;
     return { layout: { ...layout, warnings: whole.warnings }, lag };
   } catch (error) {
-    if (error instanceof UnfitTable) return { layout: whole };
-    throw error;
+    if (!(error instanceof UnfitTable)) throw error;
+    // Only an append can tell whether BigQuery now takes a column that it shows.
+    return absent.length > 0 ? { layout: whole, lag: { ...lag, isNeeded: true } } : { layout: whole };
   }
 }
 
@@ -81,15 +97,22 @@ function hasValue(columns: readonly TypedColumn[], cells: Cell, [name, ...rest]:
 
 /** A null for which the message has no value is right as it is, and gets no error. */
 function explainNulls(lag: PendingColumns, message: Message): RowValues {
-  const { columns, whole } = lag;
+  const { columns, absent, whole } = lag;
   const typed = laggingTyped(lag);
   const values = new RowValues(typed, message);
   const standard = [payloadColumn(whole, message), ...whole.metadata.filter(({ read }) => read(message) !== undefined)];
   for (const path of columns) {
     const isStandard = standard.some((column) => column?.name === path.toLowerCase());
-    if (isStandard || hasValue(typed, values.cells, path.split('.'))) values.note(path, NOT_YET);
+    if (isStandard || hasValue(typed, values.cells, path.split('.')))
+      values.note(path, absent.includes(path) ? ABSENT : NOT_YET);
   }
   return values;
+}
+
+export function hasConfiguredValue(lag: PendingColumns, message: Message): boolean {
+  const typed = laggingTyped(lag);
+  const { cells } = new RowValues(typed, message);
+  return lag.configured.some((path) => hasValue(typed, cells, path.split('.')));
 }
 
 /** Then a row that has an error must wait, since it could not say so. */

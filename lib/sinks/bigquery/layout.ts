@@ -3,30 +3,16 @@
 import { Wire } from '../../google/wire.ts';
 import type { Message } from '../../message.ts';
 import type { RowValues } from './columns/fill.ts';
-import { type ColumnsConfig, planColumns, type TableColumn, type TypedColumn } from './columns/plan.ts';
+import { planColumns, type TableColumn, type TypedColumn } from './columns/plan.ts';
 import type { BigqueryConfig } from './config.ts';
 import { OFFSET_COLUMN } from './definition.ts';
 import { type Described, describeRow } from './descriptor.ts';
+import { type TableField, typeName } from './schema.ts';
 import type { StandardColumn } from './table.ts';
 import { UnfitTable } from './unfit-table.ts';
 import { PSEUDOCOLUMNS, planUpsert, type UpsertLayout } from './upsert.ts';
 import { deliveryIdColumn, deliveryIdWithDigest, headersColumn } from './values.ts';
 
-/** The parts of the Storage API's TableFieldSchema that matter here. */
-export interface TableField {
-  name?: string | null;
-  type?: unknown;
-  mode?: unknown;
-  maxLength?: unknown;
-  precision?: unknown;
-  scale?: unknown;
-  rangeElementType?: { type?: unknown } | null;
-  fields?: readonly TableField[] | null;
-  defaultValueExpression?: string | null;
-}
-
-/** Where the Storage API's name for a type is not the config's. */
-const TYPE_NAMES: Record<string, string> = { DOUBLE: 'FLOAT64', STRUCT: 'RECORD' };
 /** Of AppendRowsRequest.MissingValueInterpretation. */
 const DEFAULT_VALUE = 2;
 
@@ -112,9 +98,7 @@ export interface Layout {
 }
 
 /** What a sink's config says of its rows. */
-export type RowConfig = Pick<BigqueryConfig, 'keep_body' | 'upsert' | 'exactly_once'> & {
-  columns?: ColumnsConfig | undefined;
-};
+export type RowConfig = Pick<BigqueryConfig, 'columns' | 'keep_body' | 'upsert' | 'exactly_once'>;
 
 export function planLayout(
   fields: readonly TableField[],
@@ -129,7 +113,7 @@ export function planLayout(
   if (dropsBody && missing.length > 0) {
     throw new UnfitTable(
       `lacks configured columns (${missing.join(', ')}), whose values would be lost with keep_body: false`,
-      'Add them. `millrace check` prints the command.',
+      '`millrace check` says what to change.',
     );
   }
   columns.sort((a, b) => Number(b.required) - Number(a.required));
@@ -160,7 +144,7 @@ export function planLayout(
   if (config.exactly_once && !standard.has(OFFSET_COLUMN)) {
     throw new UnfitTable(
       `has no INT64 column ${OFFSET_COLUMN}, which exactly_once needs`,
-      'Apply Terraform, or add it. `millrace check` prints the command.',
+      '`millrace check` says what to change.',
     );
   }
   const [payload, payloadBytes] = [standard.get('source_payload'), standard.get('source_payload_bytes')];
@@ -199,11 +183,6 @@ export function planLayout(
     descriptor: describeRow(described),
     warnings,
   };
-}
-
-/** A field's type as the config spells it. */
-export function typeName({ type, rangeElementType }: TableField): string {
-  return type === 'RANGE' ? `RANGE<${rangeElementType?.type}>` : (TYPE_NAMES[String(type)] ?? String(type));
 }
 
 function toTableColumn(field: TableField): TableColumn {

@@ -5,13 +5,17 @@ import { clientOptions } from '../../google/client.ts';
 import { type Destination, explain, explainStatus } from '../../google/errors.ts';
 import { readStatus, type Status, statusOf } from '../../google/status.ts';
 import type { Message } from '../../message.ts';
+import { ignore } from '../../waiting.ts';
 import type { Outcome, Refusal, Sink, SinkContext } from '../sink.ts';
+import { ColumnAdder } from './column-adder.ts';
+import { ColumnWait } from './column-wait.ts';
 import { type KnownTable, StreamExpired } from './connection.ts';
 import { Connections, SchemaUnread } from './connections.ts';
+import { addedColumns } from './definition.ts';
 import { BatchEncoder, encodePaced, encodeRows } from './encode.ts';
 import { ErrorCounts } from './error-counts.ts';
 import type { WriteStreams } from './exactly-once.ts';
-import { errorsLag, extraFields, needsLaggingColumn, type PendingColumns } from './lag.ts';
+import { errorsLag, extraFields, type PendingColumns } from './lag.ts';
 import type { Layout, RowConfig } from './layout.ts';
 import { exactlyOnce } from './partition-lanes.ts';
 import { UnfitTable } from './unfit-table.ts';
@@ -23,6 +27,7 @@ interface Table extends RowConfig {
   project?: string | undefined;
   dataset: string;
   table: string;
+  add_columns?: boolean | undefined;
 }
 
 /** Carries an error of the encoder's past the handling of Google's errors. */
@@ -52,8 +57,15 @@ export function createBigQuerySink(config: Table, context: SinkContext): Sink & 
     stream: `${path}/streams/_default`,
     send: (...append) => connections.append(...append),
   };
-  const connections: Connections = new Connections(options, defaultStream.stream, context, config);
   const resource = `${dataset}.${table}`;
+  const wanted = addedColumns(config);
+  const mayAdd = config.add_columns !== false;
+  const onDone = () => connections.forgetSchema();
+  const adder = new ColumnAdder({ ...context, path, resource, wanted, mayAdd, onDone });
+  const columnWait = new ColumnWait(adder, resource, context);
+  const connections: Connections = new Connections(options, defaultStream.stream, context, config, (fields) =>
+    adder.see(fields),
+  );
   const destination: Destination = {
     service: 'BigQuery',
     resource,
@@ -71,23 +83,6 @@ export function createBigQuerySink(config: Table, context: SinkContext): Sink & 
     if (!warned.has(warning)) log.warn(`In the BigQuery table ${resource}, ${warning}.`);
     warned.add(warning);
   }
-
-  /** The columns that accepted rows last went without. */
-  let lagging = '';
-
-  function reportLag(lag: PendingColumns | undefined): void {
-    const now = lag?.columns.join(', ') ?? '';
-    if (now === lagging) return;
-    if (now) log.warn(`BigQuery does not take ${now} in ${resource} yet. Rows have null there until it does.`);
-    else log.info(`Rows in ${resource} no longer go without ${lagging}.`);
-    lagging = now;
-  }
-
-  const waitFor = (lag: PendingColumns): Outcome => ({
-    kind: 'retry',
-    problem: `BigQuery does not take ${lag.columns.join(', ')} in ${resource} yet, and some messages would lose data`,
-    fix: 'It can take minutes to notice a new column. Trying again.',
-  });
 
   const noPrimaryKey: Outcome = {
     kind: 'retry',
@@ -119,7 +114,14 @@ export function createBigQuerySink(config: Table, context: SinkContext): Sink & 
     const fresh = clock.monotonic() - readAt <= MAX_SCHEMA_AGE_FOR_REFUSAL_MS;
     for (const warning of layout.warnings) warnOnce(warning);
 
-    if (lag && messages.some((message) => needsLaggingColumn(layout, lag, message))) return waitFor(lag);
+    async function waitFor(pending: PendingColumns): Promise<Outcome> {
+      const outcome = await columnWait.wait(pending);
+      // No append will bring word of a column while none is sent.
+      if (pending.absent.length > 0) connections.forgetSchema();
+      return outcome ?? append(messages, target, expired);
+    }
+
+    if (lag && columnWait.mustWait(layout, lag, messages)) return waitFor(lag);
     let encoded = await encode(target.stream, layout, messages);
     if (lag && encoded.kind === 'refused') {
       // Only what the table as it really is would refuse is parked.
@@ -156,7 +158,7 @@ export function createBigQuerySink(config: Table, context: SinkContext): Sink & 
     // Finding a bad row takes many failed appends, and Google counts short-lived connections against the quota.
     else if (outcome.kind === 'retry' && !(outcome.suspicion && fresh)) connections.retire();
     if (outcome.kind === 'accepted') {
-      reportLag(lag);
+      columnWait.accepted(lag);
       if (encoded.trimmed > 0) warnOnce('headers is left empty in rows that it would push past 10 MB');
       if (encoded.unexplained) warnOnce('some values do not fit. Add a JSON column named conversion_errors to see why');
     }
@@ -201,13 +203,21 @@ export function createBigQuerySink(config: Table, context: SinkContext): Sink & 
     batching: { messages: MAX_ROWS, ...UNORDERED },
     deletes: !!upsert,
     needsValue,
+    start() {
+      // So that a quiet table gets its columns too. If this read fails, the first write makes it again, and says why.
+      if (!mayAdd || Object.keys(wanted).length === 0) return;
+      clock.deadline(timeoutMs, (expired) => connections.ready(expired)).catch(ignore);
+    },
     write: (batch) =>
       write(
         batch.map(({ message }) => message),
         defaultStream,
       ),
     countErrors: (stored) => errorCounts.count(stored),
-    close: () => connections.close(),
+    close() {
+      adder.close();
+      return connections.close();
+    },
   };
   if (!config.exactly_once) return sink;
   const writeStreams = new CommittedStreams({ table: path, options, destination, clock, timeoutMs, write });

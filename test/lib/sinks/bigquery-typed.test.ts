@@ -120,15 +120,18 @@ test('a value that would push its row past 10 MB is dropped, and the rest stay',
 
 test('a configured column that the table lacks gets one warning, and is filled once it is added', async (t) => {
   const configured = { temp: { type: 'FLOAT64', from: 'reading.temp' } };
-  const { sink, server, stored, entries: warnings } = await setUp(t, [], { configured });
+  const { sink, server, stored, entries } = await setUp(t, [], { configured, add_columns: false });
   const send = () => sink.write([json({ reading: { temp: 1.5 } })]);
   await send();
   await server.addColumn(...TABLE, column('temp', 'FLOAT64'));
   await send();
   await send();
   assert.equal((await stored()).at(-1).temp, 1.5);
-  assert.equal(warnings.length, 1);
-  assert.match(warnings[0].message, /configured column temp is missing/);
+  assert.deepEqual(
+    entries.map(({ severity }) => severity),
+    ['WARNING', 'INFO'],
+  );
+  assert.match(entries[0].message, /lacks configured columns \(temp\)/);
 });
 
 test('the schema is read again after a minute, with no word from BigQuery', async (t) => {

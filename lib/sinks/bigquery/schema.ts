@@ -1,0 +1,93 @@
+// Compares a table's schema with the columns that it should have. It reads the fields of both of BigQuery's APIs.
+import type { ColumnConfig } from './columns/config.ts';
+
+/** The parts of TableFieldSchema that matter here. */
+export interface TableField {
+  name?: string | null;
+  type?: unknown;
+  mode?: unknown;
+  description?: string | null;
+  maxLength?: unknown;
+  precision?: unknown;
+  scale?: unknown;
+  rangeElementType?: { type?: unknown } | null;
+  fields?: readonly TableField[] | null;
+  defaultValueExpression?: string | null;
+}
+
+export type WantedColumns = Readonly<Record<string, ColumnConfig>>;
+
+export interface Extended {
+  /** The table's own, as they were and in their order, and then the new ones, at each level. */
+  fields: TableField[];
+  /** The paths of the new ones. The fields of a new RECORD are not listed. */
+  added: string[];
+  /** For each column that the table has with another type, a clause that says so. Nothing in it is changed. */
+  conflicts: { path: string; clause: string }[];
+}
+
+/** Where an API's name for a type is not the config's. */
+const TYPE_NAMES: Record<string, string> = {
+  DOUBLE: 'FLOAT64',
+  STRUCT: 'RECORD',
+  INTEGER: 'INT64',
+  FLOAT: 'FLOAT64',
+  BOOLEAN: 'BOOL',
+};
+
+/** A field's type as the config spells it. */
+export function typeName({ type, rangeElementType }: TableField): string {
+  return type === 'RANGE' ? `RANGE<${rangeElementType?.type}>` : (TYPE_NAMES[String(type)] ?? String(type));
+}
+
+export const repeat = (type: string, mode: unknown) => (mode === 'REPEATED' ? `ARRAY<${type}>` : type);
+
+/** The schema with the wanted columns that it lacks. BigQuery ignores the case of names. */
+export function extendSchema(fields: readonly TableField[], wanted: WantedColumns, prefix = ''): Extended {
+  const unmatched = new Map(Object.entries(wanted).map((entry) => [entry[0].toLowerCase(), entry]));
+  const extended: Extended = { fields: [], added: [], conflicts: [] };
+
+  function extend(field: TableField, column: ColumnConfig): TableField {
+    const path = `${prefix}${field.name}`;
+    const [actual, expected] = [repeat(typeName(field), field.mode), repeat(column.type, column.mode)];
+    if (actual !== expected) {
+      extended.conflicts.push({ path, clause: `${path} is ${actual} in the table and ${expected} in the config` });
+      return field;
+    }
+    if (!column.fields) return field;
+    const inner = extendSchema(field.fields ?? [], column.fields, `${path}.`);
+    extended.added.push(...inner.added);
+    extended.conflicts.push(...inner.conflicts);
+    return { ...field, fields: inner.fields };
+  }
+
+  for (const field of fields) {
+    const folded = (field.name ?? '').toLowerCase();
+    const [, column] = unmatched.get(folded) ?? [];
+    unmatched.delete(folded);
+    extended.fields.push(column ? extend(field, column) : field);
+  }
+  for (const entry of unmatched.values()) {
+    extended.fields.push(newField(entry));
+    extended.added.push(prefix + entry[0]);
+  }
+  return extended;
+}
+
+function newField([name, { type, mode = 'NULLABLE', description, fields }]: [string, ColumnConfig]): TableField {
+  const element = /^RANGE<(\w+)>$/.exec(type)?.[1];
+  return {
+    name,
+    ...(element ? { type: 'RANGE', rangeElementType: { type: element } } : { type }),
+    mode,
+    ...(description && { description }),
+    ...(fields && { fields: Object.entries(fields).map(newField) }),
+  };
+}
+
+/** Whether the path, as `items.price`, is that of a wanted column. */
+export function isWanted(wanted: WantedColumns, path: string): boolean {
+  const [name = '', ...rest] = path.toLowerCase().split('.');
+  const [, column] = Object.entries(wanted).find(([each]) => each.toLowerCase() === name) ?? [];
+  return !!column && (rest.length === 0 || isWanted(column.fields ?? {}, rest.join('.')));
+}
