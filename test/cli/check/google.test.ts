@@ -178,10 +178,9 @@ test('configured columns are compared by name in any case, by type and by nested
       order: record,
     },
   );
-  assert.equal(sql(one(findings, /^error .*: order\.$/)), 'ADD COLUMN IF NOT EXISTS `order` ARRAY<STRUCT<`id` INT64>>');
+  one(findings, /^ok .*lacks configured columns \(parts.id, order\)\. Workers add them/);
   one(findings, /^warning .*count is STRING in the table and INT64 in the config/);
-  one(findings, /^warning .*parts.id is not in the table/);
-  assert.equal(findings.length, 3);
+  assert.equal(findings.length, 2);
 });
 
 test('a table of typed columns alone works, with a warning for each thing that parks a message', () => {
@@ -207,7 +206,10 @@ test('an upserted table must have the config’s primary key, in the sink’s ow
   const typed = Object.entries(columns).map(([name, { type }]) => ({ name, type }));
   const bodyless = STANDARD_COLUMNS.filter(({ name }) => !name.startsWith('source_payload'));
   const checked = async (table, primaryKey) => {
-    await google.bigquery.createTable('other', 'keys', table, [...bodyless, ...typed], { primaryKey });
+    await google.bigquery.createTable('other', 'keys', table, [...bodyless, ...typed], {
+      primaryKey,
+      maxStaleness: '0-0 0 0:15:0',
+    });
     return (await checkTable(access, { ...config, table })).filter(({ level }) => level !== 'ok');
   };
   assert.deepEqual(await checked('right', ['id']), []);
