@@ -6,8 +6,10 @@ import { status } from '@grpc/grpc-js';
 import { clientOptions } from '../../lib/google/client.ts';
 import { readStatus, statusOf } from '../../lib/google/status.ts';
 import { Wire } from '../../lib/google/wire.ts';
+import { addColumns } from '../../lib/sinks/bigquery/add-columns.ts';
 import { extraFields } from '../../lib/sinks/bigquery/lag.ts';
 import { bigqueryClient } from '../../lib/sinks/bigquery/rest.ts';
+import { TablesApi } from '../../lib/sinks/bigquery/tables-api.ts';
 import { NO_PRIMARY_KEY } from '../../lib/sinks/bigquery/upsert.ts';
 import { codeOf, eventually, once } from './support.ts';
 
@@ -124,6 +126,65 @@ export function bigqueryContract(target) {
     const began = Date.now();
     assert.equal((await eventually(target, write, (answer) => extraFields(answer).length === 0)).name, 'OK');
     t.diagnostic(`The new column took ${Math.round((Date.now() - began) / 1000)} s.`);
+  });
+
+  test('a patch', async (t) => {
+    const inner = { name: 'a', type: 'STRING', description: 'Of {{projectId}}', collation: 'und:ci' };
+    const record = { name: 'r', type: 'RECORD', mode: 'REPEATED', fields: [inner] };
+    const withDefault = { name: 'd', type: 'STRING', defaultValueExpression: "'none'" };
+    const daily = { schema: { fields: [...COLUMNS, record, withDefault] }, timePartitioning: { type: 'DAY' } };
+    const name = await createTable('patched', daily);
+    const [api, path] = [new TablesApi(project, env), pathOf('patched')];
+    const call = (request) => api.call({ path, ...request }, AbortSignal.timeout(30_000));
+    const read = async () => (await call({ method: 'GET' })).data;
+    const patch = (fields, etag) =>
+      call({ method: 'PATCH', headers: { 'If-Match': etag }, data: { schema: { fields } } });
+    const before = await read();
+
+    await t.test('adds columns and nested fields last, in standard types, and keeps the rest', async () => {
+      const wanted = {
+        R: { type: 'RECORD', mode: 'REPEATED', fields: { b: { type: 'FLOAT64' } } },
+        stay: { type: 'RANGE<DATE>', description: 'Nights' },
+      };
+      const attempt = await addColumns(api, path, wanted, AbortSignal.timeout(60_000));
+      assert.deepEqual(attempt, { kind: 'done', added: ['r.b', 'stay'] });
+      const [k, j, r, d] = before.schema.fields;
+      assert.deepEqual((await read()).schema.fields, [
+        k,
+        j,
+        { ...r, fields: [...r.fields, { name: 'b', type: 'FLOAT', mode: 'NULLABLE' }] },
+        d,
+        { name: 'stay', type: 'RANGE', rangeElementType: { type: 'DATE' }, mode: 'NULLABLE', description: 'Nights' },
+      ]);
+    });
+    await t.test('reaches GetWriteStream', async () => {
+      const began = Date.now();
+      const last = async () =>
+        (await storage.getWriteStream({ name, view: 'FULL' }, once()))[0].tableSchema.fields.at(-1).name;
+      assert.equal(await eventually(target, last, (column) => column === 'stay'), 'stay');
+      t.diagnostic(`That took ${Math.round((Date.now() - began) / 1000)} s.`);
+    });
+    await t.test('with a stale etag is 412', async () => {
+      assert.equal((await patch((await read()).schema.fields, before.etag)).status, 412);
+    });
+    await t.test('that drops, retypes, repeats or requires a column is invalid', async () => {
+      const { etag, schema } = await read();
+      const [first, ...others] = schema.fields;
+      for (const fields of [
+        others,
+        [{ ...first, type: 'BYTES' }, ...others],
+        [first, ...others, { ...first, name: 'K' }],
+        [first, ...others, { name: 'must', type: 'STRING', mode: 'REQUIRED' }],
+      ]) {
+        const { status, data } = await patch(fields, etag);
+        assert.deepEqual([status, data.error?.errors[0].reason], [400, 'invalid']);
+      }
+    });
+    await t.test('can be made while rows stream', async () => {
+      const { etag, schema } = await read();
+      assert.equal((await append(name, [{ k: 'a' }])).name, 'OK');
+      assert.equal((await patch(schema.fields, etag)).status, 200);
+    });
   });
 
   test('a new connection takes a new descriptor, while an older one goes on with its own', async (t) => {

@@ -9,7 +9,7 @@ import { type Attempt, addColumns, BY_HAND, type Obstacle } from './add-columns.
 import { extendSchema, type TableField, type WantedColumns } from './schema.ts';
 import { TablesApi } from './tables-api.ts';
 
-/** Workers that start together wait a random part of this, so that most find a table patched by another. */
+/** Workers that start together wait a random part of this, so that they take their tables in different orders. */
 const SPREAD_MS = 1000;
 /** Between a worker's attempts, whatever their table. Each is two calls, so twenty workers make 80 of their 100 a second. */
 const TURN_MS = 500;
@@ -26,8 +26,19 @@ const NO_ANSWER: Attempt = {
   fix: `Let the worker reach bigquery.googleapis.com, or ${BY_HAND}.`,
 };
 
-/** When each worker's next turn is. A worker is known here by its clock. */
-const turns = new WeakMap<Clock, number>();
+/** The end of each worker's line of attempts, and when its next may begin. A worker is known here by its clock. */
+const lines = new WeakMap<Clock, { last: Promise<void>; nextAt: number }>();
+
+function awaitTurn(clock: Clock, signal: AbortSignal): Promise<void> {
+  const line = lines.get(clock) ?? { last: Promise.resolve(), nextAt: clock.monotonic() };
+  lines.set(clock, line);
+  line.last = line.last.then(async () => {
+    await clock.pause(line.nextAt - clock.monotonic(), signal);
+    // A table that no longer needs its turn holds up no other.
+    if (!signal.aborted) line.nextAt = clock.monotonic() + TURN_MS;
+  });
+  return line.last;
+}
 
 interface Parts extends Pick<SinkContext, 'project' | 'env' | 'clock' | 'log' | 'timeoutMs'> {
   /** As `projects/…/tables/…`. */
@@ -109,7 +120,7 @@ export class ColumnAdder {
     let [failures, restMs] = [0, FIRST_REST_MS];
     let invalidOn: string | undefined;
     await clock.pause(Math.random() * SPREAD_MS, signal);
-    for (await this.#turn(signal); !signal.aborted; await this.#turn(signal)) {
+    for (await awaitTurn(clock, signal); !signal.aborted; await awaitTurn(clock, signal)) {
       const attempt = await this.#attempt();
       if (attempt.kind === 'done' && attempt.added.length > 0)
         log.info(`Added ${attempt.added.join(', ')} to the BigQuery table ${resource}.`);
@@ -128,17 +139,6 @@ export class ColumnAdder {
       this.#settle(shortfall, attempt.kind === 'done' ? undefined : attempt);
       await clock.pause(restMs * (0.5 + Math.random() / 2), signal);
       [failures, restMs] = [0, Math.min(LONGEST_REST_MS, 2 * restMs)];
-    }
-  }
-
-  async #turn(signal: AbortSignal): Promise<void> {
-    const { clock } = this.#parts;
-    // A turn is taken only when it has come, so that a table which no longer needs one holds up no other.
-    while (!signal.aborted) {
-      const wait = (turns.get(clock) ?? Number.NEGATIVE_INFINITY) - clock.monotonic();
-      if (wait <= 0) return void turns.set(clock, clock.monotonic() + TURN_MS);
-      // Chance decides which table is next, so that a fleet spreads over them, and none is starved.
-      await clock.pause(wait + Math.random() * (TURN_MS / 5), signal);
     }
   }
 

@@ -155,8 +155,14 @@ export class Connections {
   }
 
   /** Makes the next write read the schema again, and describe all of it. */
-  useAllColumns(): void {
+  forgetLag(): void {
     this.#unknown.clear();
+    this.forgetSchema();
+  }
+
+  /** Also gives that write a new connection. */
+  useAllColumns(): void {
+    this.forgetLag();
     this.retire();
   }
 

@@ -33,6 +33,8 @@ export interface Appended {
   inDoubt: boolean;
   /** The write stream takes no more rows. */
   closed: boolean;
+  /** No request was sent, as while rows wait for a column. The outcome then says nothing of the write stream. */
+  isUntried?: boolean;
 }
 
 /** Committed streams. An append lands whole or not at all, and only at the stream's end. Only an error of ours rejects. */
@@ -216,14 +218,15 @@ export class ExactlyOnce implements Committer {
     const plan = { writeStream: open.name, from: open.rows, to: open.rows + rows.length, ...effect };
     if (!isSame) await this.#save(plan);
     [this.#doubt, this.#sent] = [plan, marks];
-    const { outcome, inDoubt, closed } = await this.#streams
+    const { outcome, inDoubt, closed, isUntried } = await this.#streams
       .append(
         open.name,
         open.rows,
         rows.map(({ message }) => message),
       )
-      .catch((error) => ({ outcome: failedAttempt(error, this.#sink), inDoubt: true, closed: false }));
-    const keepsFailing = this.#patience.runsOut(outcome);
+      .catch((error): Appended => ({ outcome: failedAttempt(error, this.#sink), inDoubt: true, closed: false }));
+    const isWaiting = isUntried && outcome.kind === 'retry' && !outcome.suspicion;
+    const keepsFailing = !isWaiting && this.#patience.runsOut(outcome);
     if (outcome.kind === 'accepted') {
       this.#landed(plan);
       [open.rows, open.usedAt, this.#doubt] = [plan.to, now, undefined];

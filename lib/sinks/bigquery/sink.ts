@@ -60,7 +60,7 @@ export function createBigQuerySink(config: Table, context: SinkContext): Sink & 
   const resource = `${dataset}.${table}`;
   const wanted = addedColumns(config);
   const mayAdd = config.add_columns !== false;
-  const onDone = () => connections.forgetSchema();
+  const onDone = () => connections.forgetLag();
   const adder = new ColumnAdder({ ...context, path, resource, wanted, mayAdd, onDone });
   const columnWait = new ColumnWait(adder, resource, context);
   const connections: Connections = new Connections(options, defaultStream.stream, context, config, (fields) =>

@@ -65,12 +65,13 @@ export class CommittedStreams implements WriteStreams {
   }
 
   async append(stream: string, offset: number, messages: readonly Message[]): Promise<Appended> {
-    const state = { inDoubt: false, closed: false };
+    const state = { inDoubt: false, closed: false, isUntried: true };
     const answered = (status: Status, namesRows = false) => {
       state.closed = isClosed(status);
       return state.closed || namesRows || STORES_NOTHING.includes(status.code);
     };
     const send: AppendTarget['send'] = async (table, request, expired) => {
+      state.isUntried = false;
       const client = await this.#clients.get();
       expired.throwIfAborted();
       const connection = this.#connectionTo(stream, table, client);

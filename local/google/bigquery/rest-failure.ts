@@ -1,3 +1,5 @@
+import { describe } from '../../../lib/errors.ts';
+
 export const FAILURES = {
   invalid: [400, 'INVALID_ARGUMENT'],
   invalidQuery: [400, 'INVALID_ARGUMENT'],
@@ -15,4 +17,11 @@ export class Failure extends Error {
     super(message);
     this.reason = reason;
   }
+}
+
+/** Any other error counts as a fault of the request's. */
+export function answerOf(error: unknown) {
+  const { reason, message } = error instanceof Failure ? error : new Failure('invalid', describe(error));
+  const [code, status] = FAILURES[reason];
+  return { status: code, data: { error: { code, message, errors: [{ message, domain: 'global', reason }], status } } };
 }

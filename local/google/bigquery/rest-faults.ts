@@ -1,5 +1,5 @@
 // Makes the calls on a table fail on demand, and lists them.
-import { FAILURES, Failure } from './rest-failure.ts';
+import { answerOf, type FAILURES, Failure } from './rest-failure.ts';
 
 type Method = 'get' | 'patch';
 
@@ -38,7 +38,7 @@ export class RestFaults {
       if (fault.afterwards) await work();
       throw new Failure(fault.reason, fault.message ?? `Injected ${fault.reason}`);
     } catch (error) {
-      [status] = FAILURES[error instanceof Failure ? error.reason : 'invalid'];
+      status = answerOf(error).status;
       throw error;
     } finally {
       if (this.calls.push({ method, table, status }) > KEPT_CALLS) this.calls.shift();

@@ -3,13 +3,12 @@ import { randomUUID } from 'node:crypto';
 import { createServer } from 'node:http';
 import express, { type ErrorRequestHandler, type Router } from 'express';
 import type { Clock } from '../../../lib/clock.ts';
-import { describe } from '../../../lib/errors.ts';
 import { listen } from '../../../lib/net/http.ts';
 import { LOOPBACK } from '../../processes.ts';
 import { explainFailure } from './failures.ts';
 import { isOwnSite } from './own-site.ts';
 import type { Result } from './query.ts';
-import { FAILURES, Failure } from './rest-failure.ts';
+import { answerOf, Failure } from './rest-failure.ts';
 import type { RestFaults } from './rest-faults.ts';
 import { toRestResult } from './rest-format.ts';
 import { tableRoutes } from './rest-tables.ts';
@@ -48,9 +47,8 @@ export async function startRest(
 }
 
 const answerFailure: ErrorRequestHandler = (error, _request, response, _next) => {
-  const { reason, message } = error instanceof Failure ? error : new Failure('invalid', describe(error));
-  const [code, status] = FAILURES[reason];
-  response.status(code).json({ error: { code, message, errors: [{ message, domain: 'global', reason }], status } });
+  const { status, data } = answerOf(error);
+  response.status(status).json(data);
 };
 
 function routes(store: Store): Router {
