@@ -6,6 +6,8 @@ export { parseConfig } from '../../lib/config/load.ts';
 export { loadFormat } from '../../lib/decode/index.ts';
 export { Channel } from '../../lib/google/channel.ts';
 export type { PipelineState } from '../../lib/pipeline/events.ts';
+export { STANDARD_COLUMNS } from '../../lib/sinks/bigquery/table.ts';
+export { type TableAnswer, type TableRequest, TablesApi } from '../../lib/sinks/bigquery/tables-api.ts';
 export { loadKinds, SourceClients } from '../../lib/sources/clients.ts';
 export { streamSocket } from '../../lib/sources/rabbitmq-stream/protocol/stream-socket.ts';
 export type { Log } from '../../lib/telemetry/log.ts';

@@ -50,6 +50,8 @@ export interface Observations {
   timedOut: [queue: string, by: Process];
   /** A committed write stream. */
   created: [target: string, by: Process];
+  /** A table gets its columns, which the Write API notices after so long. */
+  patched: [target: string, lagMs: number, by: Process];
   /** Each request that carries messages, whatever becomes of it. */
   requested: [target: string, request: Buffer];
   /** `writeStream` is set for a committed one, with the rows that it now has. */

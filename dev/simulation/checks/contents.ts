@@ -27,10 +27,15 @@ export function checkContents({ run, ledger }: Evidence): void {
     if (!body?.equals(expected)) return 'has another body';
     if (Number(headers?.number) !== plan.number) return 'has lost its header';
     if (plan.hasId && id?.split('#')[0] !== original.properties.messageId) return `has the id ${id}`;
-    if (!ledger.sink(target)?.typed) return undefined;
-    const isRight =
-      columns?.amount === null ? columns.conversion_errors : Number(columns?.amount) === output.value.amount;
-    return isRight ? undefined : `has the amount ${columns?.amount}, and no error that says why`;
+    const sink = ledger.sink(target);
+    if (sink?.exactlyOnce && (columns?.stream_offset ?? null) === null) return 'has no stream_offset';
+    if (!sink?.typed) return undefined;
+    const errors = String(columns?.conversion_errors);
+    if (sink.upsert && /column yet/.test(errors))
+      return 'went without a column, which an upserted row can never be given';
+    const amount = columns?.amount ?? null;
+    const isRight = amount === null ? /"(amount|\$row)"/.test(errors) : Number(amount) === output.value.amount;
+    return isRight ? undefined : `has the amount ${amount}, and no error that says why`;
   }
 
   run.on('stored', (target, arrivals) => {

@@ -19,7 +19,7 @@ const RESUME_MS = 5000;
 /** Until the last worker of the old release has let go. Its successor begins its own 15 s before a parking with no proof. */
 const DEPLOY_MS = 11_000;
 
-type Cause = Fault['kind'] | 'a broken transform' | 'a deploy';
+type Cause = Fault['kind'] | 'a broken transform' | 'a deploy' | 'a new column';
 
 /** A worker that is frozen, missing or cut off without knowing it cannot speak for the messages that it holds. */
 const MUTING: Cause[] = ['crash', 'sigterm', 'freeze', 'silence', 'kill-after', 'node-killed', 'node-vanishes'];
@@ -36,6 +36,8 @@ export class Progress {
   /** When each pipeline last moved a message on, or had none to move. */
   readonly #movedAt = new Map<string, number>();
   readonly #brokenAt = new Map<string, number>();
+  /** When the Write API knows each table's new columns. */
+  readonly #noticedAt = new Map<string, number>();
   readonly #explainedAt = new Map<string, number>();
   /** By worker and pipeline. */
   readonly #warnedAt = new Map<string, number>();
@@ -59,6 +61,11 @@ export class Progress {
       for (const { serial } of arrivals) if (ledger.timesStored(target, serial) === 1) moved(ledger.ofOutput(serial));
     });
     journals.onPassed((partition) => moved([...ledger.accounts.values()].find(({ plan }) => plan.queue === partition)));
+    run.on('patched', (target, lagMs, by) => {
+      run.note(by.name, `adds columns to ${target}`);
+      if (this.#noticedAt.has(target)) run.fail('a table is patched once', `${by.name} patched ${target} again.`);
+      this.#noticedAt.set(target, run.now + lagMs);
+    });
     run.on('logged', (by, pipeline, level) => {
       if (level === 'warn' || level === 'error') this.#warnedAt.set(`${by.name} ${pipeline}`, run.now);
     });
@@ -122,6 +129,8 @@ export class Progress {
       .filter((fault) => !('target' in fault) || sinks.some(({ target }) => target === fault.target))
       .map(({ kind }) => kind);
     if (scenario.deploys.some(({ at }) => at <= now && at + DEPLOY_MS >= since)) faults.push('a deploy');
+    if (sinks.some(({ target }) => (this.#noticedAt.get(target) ?? -1) >= Math.max(0, since)))
+      faults.push('a new column');
     const brokenAt = this.#brokenAt.get(name) ?? Number.NEGATIVE_INFINITY;
     return brokenAt >= since ? [...faults, 'a broken transform'] : faults;
   }

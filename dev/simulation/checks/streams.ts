@@ -16,8 +16,8 @@ const LATE_ENTRIES = 5;
 
 /** Call it every second. It judges only runs in which nothing but a node can be blamed for a wait. */
 export function checkFailover({ run }: Evidence, [oldest]: readonly Account[]): void {
-  const { faults, messages, deploys } = run.scenario;
-  if (!oldest || faults.length === 0 || deploys.length > 0) return;
+  const { faults, messages, deploys, bareTables } = run.scenario;
+  if (!oldest || faults.length === 0 || deploys.length > 0 || bareTables?.length) return;
   if (!faults.every((fault) => 'node' in fault || fault.kind === 'restart') || !messages.every(isPlain)) return;
   // The cluster itself takes a minute to miss a node that has fallen silent.
   const struckAt = faults.flatMap(({ kind, at, ms }) => (at > run.now ? [] : kind === 'node-killed' ? at : at + ms));
@@ -60,11 +60,13 @@ export function checkTakeovers({ run }: Evidence): void {
 
 /** A lone worker that has met no fault needs one write stream for each partition and table, whatever rows are refused. */
 export function checkWriteStreams({ run, fleet }: Evidence): void {
-  const { workers, faults, release } = run.scenario;
+  const { workers, faults, release, bareTables } = run.scenario;
   if (workers > 1) return;
   const created = new Map<string, number>();
   run.on('created', (target, by) => {
     if (fleet.release !== release || faults.some(({ at }) => at <= run.now)) return;
+    // Appends that are refused for long do cost a write stream. Rows that wait unsent must not.
+    if (bareTables?.some((table) => table.target === target && table.appendLagMs > table.schemaLagMs)) return;
     const count = (created.get(target) ?? 0) + 1;
     created.set(target, count);
     if (count > pipelineIn(release, target.replace(/_.*/, '')).queues.length)

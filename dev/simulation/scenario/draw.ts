@@ -1,6 +1,7 @@
 // Draws a whole scenario from a seed.
 import type { Random } from '../random.ts';
 import { drawMixture } from './mixture.ts';
+import { drawBareTables } from './pipelines.ts';
 import {
   drawBatches,
   drawCluster,
@@ -42,5 +43,7 @@ export function drawScenario(seed: number, random: Random): Scenario {
   const draw = COMMON_THEMES[(seed % 20) - 1] ?? RARE_THEMES[(seed % 40) - 11] ?? drawMixture;
   const { bursts: _, messages, ...draft } = draw(random);
   const inOrder = messages.sort((a, b) => a.at - b.at);
-  return { ...draft, seed, messages: inOrder.map((message, index) => ({ ...message, number: index + 1 })) };
+  // A wait for columns would carry a theme's messages past the faults that are aimed at them.
+  const bareTables = draw === drawMixture ? drawBareTables(random, draft.release) : [];
+  return { ...draft, seed, bareTables, messages: inOrder.map((message, index) => ({ ...message, number: index + 1 })) };
 }

@@ -1,6 +1,6 @@
 // Draws the features: the first release, and the change that a deploy makes to it.
 import { type Random, times } from '../random.ts';
-import type { PipelinePlan, Release, SinkPlan } from './types.ts';
+import type { PipelinePlan, Release, Scenario, SinkPlan } from './types.ts';
 
 /** The first words of routing keys. No sink asks for the last by name. */
 export const KEY_WORDS = ['order', 'refund', 'audit'];
@@ -43,6 +43,15 @@ function drawSink(random: Random, target: string, { isStream = false, mayOrder =
   const typed = random.chance(0.5) && { typed: true };
   if (isStream && random.chance(0.8)) return { kind: 'table', target, name, exactlyOnce: true, ...typed };
   return { kind: 'table', target, name, ...(random.chance(0.4) ? { upsert: true, typed: true } : typed) };
+}
+
+export function drawBareTables(random: Random, { pipelines }: Release): NonNullable<Scenario['bareTables']> {
+  // The longest outlasts a worker's patience with a new column.
+  const lag = () => random.pick([0, 0, 500, 5000, 90_000]);
+  return pipelines
+    .flatMap(({ sinks }) => sinks)
+    .filter(({ typed, exactlyOnce }) => (typed || exactlyOnce) && random.chance(0.3))
+    .map(({ target }) => ({ target, schemaLagMs: lag(), appendLagMs: lag() }));
 }
 
 /** No sink is removed, so the last release has every topic and table of the run. */

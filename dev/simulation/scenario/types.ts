@@ -117,6 +117,8 @@ export interface Scenario {
   release: Release;
   /** Each worker in turn is replaced by one with this release. */
   deploys: { at: number; release: Release }[];
+  /** These begin with only the standard columns. The Write API notices the workers' patch after so long. */
+  bareTables?: { target: string; schemaLagMs: number; appendLagMs: number }[];
   messages: MessagePlan[];
   faults: Fault[];
   /** When `millrace parked replay` is run. */

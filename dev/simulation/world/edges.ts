@@ -1,5 +1,5 @@
 // Puts the simulated world in place of what a worker reaches outside its own code: amqplib's `connect`, the stream
-// plugin's socket, the gRPC channel, the processes that run transforms, and chance. No socket is opened. Each address names
+// plugin's socket, the gRPC channel, BigQuery's REST API, the processes that run transforms, and chance. No socket is opened. Each address names
 // the process that uses it.
 import crypto from 'node:crypto';
 import { once } from 'node:events';
@@ -7,7 +7,17 @@ import { syncBuiltinESMExports } from 'node:module';
 import { basename, dirname } from 'node:path';
 import type { Metadata } from '@grpc/grpc-js';
 import amqp from 'amqplib';
-import { Channel, call, loadFormat, packInputs, streamSocket, Transforms, unpackInputs } from '../product.ts';
+import {
+  Channel,
+  call,
+  loadFormat,
+  packInputs,
+  streamSocket,
+  type TableRequest,
+  TablesApi,
+  Transforms,
+  unpackInputs,
+} from '../product.ts';
 import { times } from '../random.ts';
 import { pipelineIn } from '../scenario/expected.ts';
 import { transformOf } from '../scenario/transform.ts';
@@ -67,6 +77,12 @@ export function substitute(world: World): () => void {
     },
   };
 
+  const tablesApi = {
+    call(this: TablesApi, request: TableRequest) {
+      return google.tables.call(request, processAt(new URL(this.url).hostname));
+    },
+  };
+
   /** The config's folder is named after its worker, and the file after its pipeline. */
   const load: Transforms['load'] = async (spec) => {
     const { clock, release = run.scenario.release } = world.process(basename(dirname(spec.file)));
@@ -92,6 +108,7 @@ export function substitute(world: World): () => void {
     replace(amqp, { connect }),
     replace(streamSocket, { open }),
     replace(Channel.prototype, channel),
+    replace(TablesApi.prototype, tablesApi),
     replace(Transforms.prototype, { load }),
     replace(Math, { random: () => chance.next() }),
     replace(crypto, { randomBytes, randomUUID }),

@@ -10,6 +10,7 @@ import { RpcError } from '../../../local/google/errors.ts';
 import { checkRequest, type PublishRequest } from '../../../local/google/pubsub.ts';
 import type { Arrival, Process, Run } from '../run.ts';
 import type { Faults } from './faults.ts';
+import { Tables } from './tables.ts';
 
 /** The last part of a topic's name, or of the table's in a write stream's. */
 export const targetOf = (resource: string): string => /\/(?:topics|tables)\/([^/]+)/.exec(resource)?.[1] ?? '';
@@ -36,18 +37,16 @@ function arrivalOf(row: Row): Arrival {
 export class Google {
   readonly run: Run;
   readonly faults: Faults;
+  readonly tables: Tables;
   readonly #committed = new CommittedStreams();
   /** The names of the committed streams, with the error of each that has died. */
   readonly #fates = new Map<string, RpcError | undefined>();
-  readonly #tables: readonly Table[];
 
   constructor(run: Run, faults: Faults, tables: readonly Table[]) {
     this.run = run;
     this.faults = faults;
-    this.#tables = tables;
+    this.tables = new Tables(run, faults, tables);
   }
-
-  readonly #find = (id: string) => this.#tables.find((table) => table.id === id);
 
   /** Throws if the request is refused. `seen` is told the outputs in it first. */
   publish(request: PublishRequest, bytes: number, by: Process, seen: (serials: number[]) => void): object {
@@ -72,7 +71,7 @@ export class Google {
   /** BigQuery's other calls. `resource` is the request's `name` or `parent`. */
   manage(method: string, resource: string, by: Process): object {
     const stream = method === 'CreateWriteStream' ? this.#committed.create(resource) : resource;
-    const table = useTable({ find: this.#find }, stream, 'TABLES_GET');
+    const table = useTable(this.tables, stream, 'TABLES_GET');
     if (method === 'CreateWriteStream') {
       this.#fates.set(stream, undefined);
       this.run.emit('created', targetOf(stream), by);
@@ -92,7 +91,7 @@ export class Google {
       return this.faults.poison(targetOf(stream), arrival.serial)?.named ? 'The row is not valid.' : undefined;
     };
     const find = (id: string) => {
-      const table = this.#find(id);
+      const table = this.tables.find(id);
       return table && { ...table, validate };
     };
     const append = async (_id: string, rows: Row[]) => {

@@ -21,6 +21,7 @@ export const environmentOf = (name: string) => ({
   ),
   PUBSUB_EMULATOR_HOST: `${name}.invalid:1`,
   BIGQUERY_STORAGE_EMULATOR_HOST: `${name}.invalid:1`,
+  BIGQUERY_EMULATOR_HOST: `http://${name}.invalid:1`,
 });
 
 export class World {
