@@ -3,20 +3,11 @@
 import { type Path, textsOf, valueAt } from '../../lib/config/faults.ts';
 import type { Config } from '../../lib/config/schema.ts';
 import { NAME_KEYS } from '../../lib/config/variables.ts';
-import type { ColumnConfig } from '../../lib/sinks/bigquery/columns/config.ts';
+import { newField } from '../../lib/sinks/bigquery/schema.ts';
 import { STANDARD_COLUMNS } from '../../lib/sinks/bigquery/table.ts';
 import { columnTypes, tablesOf } from '../../lib/sinks/bigquery/tables.ts';
 import { sourceKindOf, takesOrderingKeys } from '../../lib/sources/index.ts';
 import { variablesIn } from './secrets.ts';
-
-/** As BigQuery's REST API takes them. */
-function fieldsOf(columns: Record<string, ColumnConfig>): object[] {
-  return Object.entries(columns).map(([name, { type, mode, description, fields }]) => {
-    const [outer, element] = type.split(/[<>]/);
-    const rangeElementType = element && { type: element };
-    return { name, type: outer, mode, description, rangeElementType, fields: fields && fieldsOf(fields) };
-  });
-}
 
 /** `config` was checked with a placeholder for each variable, and `written` has the names as they stand in the file. */
 export function resourcesOf(config: Config, written: unknown) {
@@ -58,7 +49,7 @@ export function resourcesOf(config: Config, written: unknown) {
     max_staleness_seconds: definition.maxStalenessSeconds ?? null,
     deduplicated: definition.deduplicated,
     column_types: Object.fromEntries(Array.from(columnTypes(columns), ([path, type]) => [path, type])),
-    schema: JSON.stringify([...STANDARD_COLUMNS, ...fieldsOf(columns)]),
+    schema: JSON.stringify([...STANDARD_COLUMNS, ...Object.entries(columns).map(newField)]),
   }));
 
   return {

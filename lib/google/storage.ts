@@ -1,8 +1,8 @@
 // Reads an object from Cloud Storage: Google's own, or the URL in STORAGE_EMULATOR_HOST with no credentials.
-import { GoogleAuth, PassThroughClient } from 'google-auth-library';
 import type { Clock } from '../clock.ts';
 import { codeOf, UserError } from '../errors.ts';
 import type { Log } from '../telemetry/log.ts';
+import { emulatorUrl, googleUrl, restClient } from './rest.ts';
 
 const ATTEMPT_MS = 20_000;
 const PAUSE_MS = 2000;
@@ -23,23 +23,14 @@ export interface StorageContext {
 
 /** Tries again for as long as an instance may take to start. Then it throws a `UserError`. */
 export async function downloadText(bucket: string, object: string, { env, clock, log }: StorageContext) {
-  const emulator = env.STORAGE_EMULATOR_HOST;
-  if (emulator && !(/^https?:\/\//.test(emulator) && URL.canParse(emulator))) {
-    throw new UserError(
-      'STORAGE_EMULATOR_HOST must be a URL, such as http://localhost:4443. Unset it to use Google Cloud.',
-    );
-  }
+  const emulator = emulatorUrl('STORAGE_EMULATOR_HOST', env);
   const path = `/storage/v1/b/${encodeURIComponent(bucket)}/o/${encodeURIComponent(object)}?alt=media`;
-  const url = new URL(path, emulator || 'https://storage.googleapis.com');
+  const url = (emulator ?? googleUrl('storage')) + path;
   const giveUpAt = clock.monotonic() + PATIENCE_MS;
   for (;;) {
-    // A new one each time, since a client remembers that it found no credentials.
-    const client = emulator
-      ? new PassThroughClient()
-      : new GoogleAuth({ scopes: 'https://www.googleapis.com/auth/devstorage.read_only' });
     try {
       const { data } = await clock.deadline(ATTEMPT_MS, (signal) =>
-        client.request<string>({ url, responseType: 'text', signal }),
+        restClient(emulator).request<string>({ url, responseType: 'text', signal }),
       );
       return data;
     } catch (error) {

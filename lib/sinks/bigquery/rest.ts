@@ -1,6 +1,6 @@
 import { BigQuery, type BigQueryOptions } from '@google-cloud/bigquery';
 import { googleAuthLibrary } from 'google-gax';
-import { restEmulator } from './tables-api.ts';
+import { emulatorUrl } from '../../google/rest.ts';
 
 /** A row as the REST API writes it. A scalar is text, a RECORD is a row, and a REPEATED value is a list. */
 export interface RestRow {
@@ -14,7 +14,7 @@ export function bigqueryClient(
   env: NodeJS.ProcessEnv = process.env,
   limits: { autoRetry?: boolean; timeout?: number } = {},
 ): BigQuery {
-  const url = restEmulator(env);
+  const url = emulatorUrl('BIGQUERY_EMULATOR_HOST', env);
   const apiEndpoint = url || 'https://bigquery.googleapis.com';
   // The client's types name only the kinds of credential that a JSON file can hold, though it takes any.
   const authClient = new googleAuthLibrary.PassThroughClient() as unknown as NonNullable<BigQueryOptions['authClient']>;

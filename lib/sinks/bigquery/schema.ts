@@ -74,7 +74,8 @@ export function extendSchema(fields: readonly TableField[], wanted: WantedColumn
   return extended;
 }
 
-function newField([name, { type, mode = 'NULLABLE', description, fields }]: [string, ColumnConfig]): TableField {
+/** As the REST API takes it. */
+export function newField([name, { type, mode = 'NULLABLE', description, fields }]: [string, ColumnConfig]): TableField {
   const element = /^RANGE<(\w+)>$/.exec(type)?.[1];
   return {
     name,
