@@ -4,9 +4,9 @@ import { inspect } from 'node:util';
 import type { Decodable } from '../decode/format.ts';
 import { MAX_BODY_BYTES } from '../decode/limits.ts';
 import type { Format } from '../decode/value.ts';
+import { whereIn, withFix } from './evaluate.ts';
 import { nameOutputs, type Unnamed } from './ids.ts';
 import { checkOutputKeys, checkStrayKeys } from './keys.ts';
-import { whereIn } from './modules.ts';
 import { withBigInts } from './numbers.ts';
 import { kindOf, toJson } from './output-json.ts';
 import type { Input, Result, Spec } from './protocol.ts';
@@ -55,7 +55,7 @@ export function call({ spec, transform, format }: Loaded, input: Input): Result 
     const where = whereIn(error) ?? basename(spec.file);
     const isOurs = error instanceof Refused;
     const text =
-      error instanceof Error ? `${isOurs ? '' : `${error.name}: `}${error.message}` : `Threw ${inspect(error)}`;
+      error instanceof Error ? `${isOurs ? '' : `${error.name}: `}${withFix(error)}` : `Threw ${inspect(error)}`;
     return {
       reason: isOurs ? error.reason : 'transform_error',
       detail: `${where}: ${text.slice(0, 2000)}`,

@@ -8,7 +8,7 @@ import { loadFormat } from '../decode/index.ts';
 import { describe } from '../errors.ts';
 import { ignore } from '../waiting.ts';
 import { call, type Loaded, sizeOf } from './call.ts';
-import { loadFunction, userFiles } from './modules.ts';
+import { loadFunction } from './evaluate.ts';
 import { letJsonWriteBigInts } from './numbers.ts';
 import {
   type LoadReply,
@@ -33,19 +33,37 @@ const limit = new Float64Array(new SharedArrayBuffer(8)).fill(limitBytes);
 const watching = once(new Worker(WATCH, { eval: true, workerData: limit }), 'online');
 
 const loaded = new Map<number, Loaded>();
+/** By file, since pipelines may share one. */
+const functions = new Map<string, Loaded['transform']>();
 
-async function load({ load: spec, key }: LoadRequest): Promise<LoadReply> {
+/** It first collects garbage, since a bundle is copied twice on its way here, and V8 is in no hurry to free the copies. */
+async function keptBufferBytes(): Promise<number> {
+  await setImmediate();
+  // Buffers are freed on another thread, which the second collection waits for.
+  globalThis.gc?.();
+  globalThis.gc?.();
+  return process.memoryUsage().arrayBuffers;
+}
+
+async function loadBundle(file: string, code: string): Promise<Loaded['transform']> {
   // What a file keeps from the start, such as a lookup table, is no leak, and raises the limit.
-  const before = process.memoryUsage().arrayBuffers;
+  const before = await keptBufferBytes();
+  const transform = await loadFunction(file, code);
+  limitBytes += Math.max(0, (await keptBufferBytes()) - before);
+  functions.set(file, transform);
+  return transform;
+}
+
+async function load({ load: spec, key, code = '' }: LoadRequest): Promise<LoadReply> {
   limit[0] = 2 * limitBytes;
   try {
     await watching;
-    loaded.set(key, { spec, format: await loadFormat(spec.decode), transform: await loadFunction(spec.file) });
-    return { files: [...userFiles.values()] };
+    const format = await loadFormat(spec.decode);
+    loaded.set(key, { spec, format, transform: functions.get(spec.file) ?? (await loadBundle(spec.file, code)) });
+    return {};
   } catch (error) {
-    return { files: [...userFiles.values()], error: describe(error) };
+    return { error: describe(error) };
   } finally {
-    limitBytes += Math.max(0, process.memoryUsage().arrayBuffers - before);
     limit[0] = limitBytes;
   }
 }
@@ -100,6 +118,8 @@ async function run({ key, inputs: packed, isSuspect }: RunRequest): Promise<RunR
   return { results };
 }
 
+// A relative path must not find a project's files here, since a deployed worker does not have them.
+process.chdir('/');
 letJsonWriteBigInts();
 Error.stackTraceLimit = 50;
 // A signal to the whole process group must leave this one to finish the worker's last messages.

@@ -46,9 +46,10 @@ export type Result = Output[] | Fault;
 export interface LoadRequest {
   load: Spec;
   key: number;
+  /** The bundle, unless the process already has this file's for another pipeline. */
+  code: string | undefined;
 }
 export interface LoadReply {
-  files: string[];
   error?: string;
 }
 

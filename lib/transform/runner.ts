@@ -2,8 +2,9 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { basename, extname } from 'node:path';
 import type { Clock } from '../clock.ts';
-import { describe, FileError, UserError } from '../errors.ts';
+import { describe, FileError } from '../errors.ts';
 import type { Warn } from '../telemetry/warner.ts';
+import type { Bundle } from './bundle.ts';
 import type { LoadReply, LoadRequest, RunReply, RunRequest, Spec } from './protocol.ts';
 
 const HEAP_MIB = 160;
@@ -15,6 +16,9 @@ const GRACE_MS = 10_000;
 
 /** Dates and `Intl` follow these, and a laptop must give a worker's results. Node takes the C locale as en-US. */
 const SAME_EVERYWHERE = { TZ: 'UTC', LC_ALL: 'C.UTF-8' };
+
+/** These would lead a transform to files and packages that are not in its bundle. */
+const NO_PROJECT = { PWD: undefined, INIT_CWD: undefined, NODE_PATH: undefined };
 
 const MAIN = new URL(`main${extname(import.meta.url)}`, import.meta.url);
 
@@ -28,19 +32,22 @@ export class Runner {
   isRunning = false;
   readonly #child: ChildProcess;
   readonly #clock: Clock;
-  readonly #files = new Map<number, string[]>();
+  readonly #keys = new Set<number>();
   /** The transforms that it has loaded, any of which may be what fills it. */
-  readonly #names = new Set<string>();
+  readonly #files = new Set<string>();
   #ended: Ended | undefined;
   #answer: ((reply: unknown) => void) | undefined;
 
   constructor(env: NodeJS.ProcessEnv, clock: Clock, warn: Warn | undefined) {
     this.#clock = clock;
     this.#child = fork(MAIN, [String(RSS_MIB * 2 ** 20)], {
-      env: { ...env, ...SAME_EVERYWHERE },
+      env: { ...env, ...SAME_EVERYWHERE, ...NO_PROJECT },
       execArgv: [
         `--max-old-space-size=${HEAP_MIB}`,
         '--max-semi-space-size=8',
+        '--experimental-vm-modules',
+        '--expose-gc',
+        '--no-addons',
         '--disable-warning=ExperimentalWarning',
       ],
       serialization: 'advanced',
@@ -52,7 +59,7 @@ export class Runner {
     this.#child.on('exit', (code, signal) => {
       if (!signal) return this.end(`ended its process (exit code ${code})`);
       const ended = `crashed (${signal}), as it does when it needs over ${HEAP_MIB} MiB of heap or ${RSS_MIB} MiB in all`;
-      const names = [...this.#names].sort().join(', ');
+      const names = [...new Set([...this.#files].map((file) => basename(file)))].sort().join(', ');
       const fix = 'Look for a Map, an array or a cache that grows with each message, and limit its size';
       if (this.isAlive && names) warn?.(names, `${names}: A transform's process ${ended}, and was replaced. ${fix}.`);
       this.end(ended);
@@ -63,20 +70,21 @@ export class Runner {
     return !this.#ended;
   }
 
-  /** Once for each key. Resolves to the user's files, or throws a `UserError`. */
-  async load(key: number, spec: Spec): Promise<string[]> {
-    const known = this.#files.get(key);
-    if (known) return known;
-    const reply = await this.#ask<LoadReply>({ load: spec, key }, LOAD_MS);
-    if ('files' in reply && reply.error === undefined) {
-      this.#files.set(key, reply.files);
-      this.#names.add(basename(spec.file));
-      return reply.files;
+  /** Once for each key. False if the process ended and other transforms may have filled it. Throws a `FileError`. */
+  async load(key: number, spec: Spec, { code, files }: Bundle): Promise<boolean> {
+    if (this.#keys.has(key)) return true;
+    const request = { load: spec, key, code: this.#files.has(spec.file) ? undefined : code };
+    const reply = await this.#ask<LoadReply>(request, LOAD_MS);
+    if ('ended' in reply && this.#files.size > 0) return false;
+    const fault = 'ended' in reply ? `${spec.file}: ${reply.ended} while it was loading` : reply.error;
+    if (fault !== undefined) {
+      // What it ran before it failed, such as a timer, must not stay with the other transforms.
+      this.end('did not load');
+      throw new FileError(fault, files);
     }
-    // Node remembers a module that failed, so another try needs another process.
-    this.end('did not load');
-    if ('files' in reply) throw new FileError(reply.error ?? '', reply.files);
-    throw new UserError(`${spec.file}: ${reply.ended} while it was loading`);
+    this.#keys.add(key);
+    this.#files.add(spec.file);
+    return true;
   }
 
   run(request: RunRequest, { timeoutMs }: Spec): Promise<RunReply | Ended> {

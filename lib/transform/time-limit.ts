@@ -1,9 +1,8 @@
 // Stops code that runs too long, and finds the user's line in it.
 import { Session } from 'node:inspector/promises';
-import { basename } from 'node:path';
 import { createContext, Script } from 'node:vm';
 import { codeOf } from '../errors.ts';
-import { userFiles } from './modules.ts';
+import { placeIn } from './evaluate.ts';
 
 const PROFILE_MS = 150;
 
@@ -36,11 +35,14 @@ export async function busiestLine(work: () => void): Promise<string | undefined>
   const { profile } = await session.post('Profiler.stop');
   session.disconnect();
 
-  const lines = profile.nodes.flatMap(({ callFrame, positionTicks = [] }) => {
-    const file = userFiles.get(callFrame.url);
+  const lines = profile.nodes.flatMap(({ callFrame: { url, lineNumber, columnNumber }, positionTicks = [] }) => [
+    ...positionTicks.map(({ line, ticks }) => ({ url, line, column: undefined, ticks })),
     // With no ticks of its own, the time went on something that it called.
-    const ticks = [...positionTicks, { line: callFrame.lineNumber + 1, ticks: 0 }];
-    return file ? ticks.map(({ line, ticks }) => ({ where: `${basename(file)}:${line}`, ticks })) : [];
-  });
-  return lines.sort((a, b) => b.ticks - a.ticks)[0]?.where;
+    { url, line: lineNumber + 1, column: columnNumber + 1, ticks: 0 },
+  ]);
+  for (const { url, line, column } of lines.sort((a, b) => b.ticks - a.ticks)) {
+    const place = placeIn(url, line, column);
+    if (place) return `${place.file}:${place.line}`;
+  }
+  return undefined;
 }

@@ -73,7 +73,9 @@ export async function runDev(options: DevOptions): Promise<void> {
     ) {
       const saved = session.watch.changed();
       if (saved.length > 0) {
-        await session.reload(saved.map((each) => basename(each)).join(' and '));
+        // Installing a package changes hundreds.
+        const names = saved.length > 3 ? [`${saved.length} files`] : saved.map((each) => basename(each));
+        await session.reload(names.join(' and '));
         launcher?.setConfig(session.config ?? {});
       }
       if (clock.monotonic() - trimmedAt < TRIM_MS) continue;

@@ -1,4 +1,5 @@
 // Runs esbuild on one transform.
+import { join } from 'node:path';
 import * as esbuild from 'esbuild';
 import { describe, FileError } from '../../errors.ts';
 import { ignore } from '../../waiting.ts';
@@ -9,23 +10,32 @@ import { finish } from './output.ts';
 import { tsconfigsOf } from './project.ts';
 
 /** CommonJS needs it for Node's own modules. */
-const REQUIRE = `import { createRequire as __millraceRequire } from "node:module";
-const require = __millraceRequire(import.meta.url);`;
+const REQUIRE = 'const require = (await import("node:module")).createRequire(import.meta.url);';
 
 let lastBuild: Promise<unknown> = Promise.resolve();
 
 /** One at a time, since each ends esbuild's process, which would otherwise last as long as the worker. */
 export function build(file: string, marker: string): Promise<Bundle> {
-  const bundle = lastBuild.then(() => run(file, marker)).finally(esbuild.stop);
+  const attempt = () => run(file, marker).finally(esbuild.stop);
+  const bundle = lastBuild
+    .then(attempt)
+    // Ctrl-C reaches esbuild's process too. That is no fault of the file's, and our caller decides how to stop.
+    .catch((error) => (error instanceof FileError ? Promise.reject(error) : attempt()))
+    .catch((error) => {
+      throw error instanceof FileError
+        ? error
+        : new FileError(`${file}: cannot be bundled: ${describe(error)}`, [file]);
+    });
   lastBuild = bundle.catch(ignore);
   return bundle;
 }
 
 async function run(file: string, marker: string): Promise<Bundle> {
   const inputs = new Inputs(file);
-  const tsconfigs = tsconfigsOf(inputs.folder);
-  inputs.add(...tsconfigs);
   try {
+    const tsconfigs = tsconfigsOf(inputs.folder);
+    inputs.add(...tsconfigs);
+    inputs.missing.add(join(inputs.folder, 'tsconfig.json'));
     const { outputFiles, metafile } = await esbuild.build({
       entryPoints: [file],
       absWorkingDir: inputs.folder,
@@ -41,6 +51,7 @@ async function run(file: string, marker: string): Promise<Bundle> {
       define: { __dirname: 'import.meta.dirname', __filename: 'import.meta.filename' },
       // esbuild renames classes and functions, and a transform may put such a name in its output.
       keepNames: true,
+      charset: 'utf8',
       legalComments: 'inline',
       sourcemap: 'external',
       sourcesContent: false,
@@ -50,12 +61,10 @@ async function run(file: string, marker: string): Promise<Bundle> {
       logLevel: 'silent',
     });
     const [map, code] = outputFiles.map(({ text }) => text) as [string, string];
-    if (code.length > MAX_CODE_BYTES) throw new FileError(`${file}: ${TOO_LARGE}`, inputs.files);
+    if (Buffer.byteLength(code) > MAX_CODE_BYTES) throw new FileError(`${file}: ${TOO_LARGE}`, inputs.files);
     return { code: finish(code, map, Object.keys(metafile.inputs)), files: inputs.files };
   } catch (error) {
-    if (error instanceof FileError) throw error;
     const { errors } = error as Partial<esbuild.BuildFailure>;
-    const message = errors?.length ? explain(errors, inputs) : `${file}: cannot be bundled: ${describe(error)}`;
-    throw new FileError(message, [...inputs.files, ...inputs.missing]);
+    throw errors?.length ? new FileError(explain(errors, inputs), [...inputs.files, ...inputs.missing]) : error;
   }
 }

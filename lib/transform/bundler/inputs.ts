@@ -1,16 +1,16 @@
 // Finds and reads a transform's files for esbuild, and keeps the list of them.
 import { existsSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { isBuiltin } from 'node:module';
-import { basename, dirname, extname, isAbsolute, relative, resolve, sep } from 'node:path';
+import { basename, dirname, extname, isAbsolute, join, relative, resolve, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { Loader, OnLoadArgs, OnLoadResult, OnResolveArgs, OnResolveResult, Plugin, PluginBuild } from 'esbuild';
 import { UserError } from '../../errors.ts';
 import { decodeText, readFault, tidyText } from '../../text/files.ts';
-import { manifestOf } from './project.ts';
+import { manifestOf, upFrom } from './project.ts';
 
 /** It must load, and leave room to run, within the limits in runner.ts. */
-export const MAX_CODE_BYTES = 12_000_000;
-export const TOO_LARGE = 'comes to over 12 MB with its imports; import less, such as only a part of a large package';
+export const MAX_CODE_BYTES = 10_000_000;
+export const TOO_LARGE = 'comes to over 10 MB with its imports; import less, such as only a part of a large package';
 /** More than the bundle, since esbuild leaves out comments and what is not used. */
 const MAX_READ_BYTES = 4 * MAX_CODE_BYTES;
 
@@ -43,6 +43,17 @@ const BLANK_MAP = mapComment('{"version":3,"sources":["package:"],"mappings":"AA
 
 const ADDON = 'is a native addon, which cannot be deployed; use a package that is written in JavaScript';
 
+/** As code, a large file would need a larger map, and several times its size in memory to compile. */
+function jsonModule(text: string): OnLoadResult {
+  try {
+    JSON.parse(text);
+    return { contents: `module.exports = JSON.parse(${JSON.stringify(text)});${BLANK_MAP}`, loader: 'js' };
+  } catch {
+    // esbuild names the line.
+    return { contents: text, loader: 'json' };
+  }
+}
+
 export class Inputs {
   static readonly EXTENSIONS = ['.ts', '.tsx', '.js', '.jsx', '.mts', '.mjs', '.cts', '.cjs', '.json'];
 
@@ -50,7 +61,7 @@ export class Inputs {
   readonly file: string;
   /** Where it really is, past any symbolic link. */
   readonly folder: string;
-  /** Files that could mend an import that was not found. */
+  /** Files that could mend a failed build, if they were saved. */
   readonly missing = new Set<string>();
   readonly #entry: string;
   readonly #read = new Set<string>();
@@ -83,12 +94,14 @@ export class Inputs {
     for (const path of paths) if (path) this.#read.add(path);
   }
 
-  /** One of esbuild's paths as the user reaches it, which is through the same symbolic links as the transform. */
+  /** One of esbuild's paths as the project reaches it. Where a symbolic link leads is the machine's business. */
   pathOf(path: string): string {
     const real = resolve(this.folder, path);
     if (real === this.#entry) return this.file;
+    const inPackages = /[\\/]node_modules[\\/].*/.exec(real)?.[0];
+    const installed = inPackages ? upFrom(dirname(this.file)).map((folder) => join(folder, inPackages)) : [];
     const beside = resolve(dirname(this.file), relative(this.folder, real));
-    return existsSync(beside) && realpathSync(beside) === real ? beside : real;
+    return [...installed, beside].find((each) => existsSync(each) && realpathSync(each) === real) ?? real;
   }
 
   isOwn(path: string): boolean {
@@ -128,14 +141,15 @@ export class Inputs {
     // A package may catch this, and do without.
     if (path.endsWith('.node'))
       return { contents: `module.exports = 0; throw new Error(${JSON.stringify(`${basename(path)} ${ADDON}`)})` };
-    const loader = LOADERS_BY_TYPE[args.with.type ?? ''] ?? LOADERS[extname(path)] ?? 'text';
+    const loader = LOADERS_BY_TYPE[args.with.type ?? ''] ?? LOADERS[extname(path).toLowerCase()] ?? 'text';
     try {
       const { size } = statSync(path);
       this.#bytes += size;
       if (size > MAX_CODE_BYTES || this.#bytes > MAX_READ_BYTES) return { errors: [{ text: TOO_LARGE }] };
       const bytes = readFileSync(path);
       if (loader === 'binary') return { contents: bytes, loader };
-      if (loader === 'text' || loader === 'json') return { contents: decodeText(bytes), loader };
+      if (loader === 'text') return { contents: decodeText(bytes), loader };
+      if (loader === 'json') return jsonModule(decodeText(bytes));
       // Node is lenient with a package's stray bytes, which the user cannot mend.
       const code = isOwn ? decodeText(bytes) : tidyText(bytes.toString()) + BLANK_MAP;
       const ending = isOwn && code.includes('sourceMappingURL') ? NO_MAP : '';

@@ -14,7 +14,7 @@ export function finish(code: string, map: string, paths: readonly string[]): str
     .replace(/^\/\/ ((?:import|require)\(".*"\) in )?(.+)$/gm, (comment, _glob, path: string) =>
       known.has(path) ? `// ${nameOf(path)}` : comment,
     )
-    .replace(/^(var \S+ = __(?:commonJS|esm)\(\{\n {2}(?:async )?)".*"\(/gm, '$1load(')
+    .replace(/^(var \S+ = __(?:commonJS|esm)\(\{\n {2}(?:async )?)(["'`]).*\2\(/gm, '$1load(')
     // For a compiled module with no default export, esbuild would give undefined where Node gives the module.
     .replace(WHOLE_MODULE, `${WHOLE_MODULE} || !("default" in mod)`);
   const { sources, mappings } = JSON.parse(map) as SourceMap;

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { rmSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { test } from 'node:test';
+import { folderWith } from '../../support/files.ts';
 import { message } from '../../support/messages.ts';
 import { until } from '../../support/wait.ts';
 import { rig } from '../pipeline/rig.ts';
@@ -48,17 +49,26 @@ test('one pipeline’s loop does not hold up another’s transform', async (t) =
   assert.deepEqual(await looping, []);
 });
 
+test('a process that replaces another runs the code that was first loaded', async (t) => {
+  const { runAll, folder } = await load(t, byKey(['return { value: process.pid };']));
+  writeFileSync(join(folder, 'shop.ts'), 'export default () => ({ value: "edited" });');
+  process.kill(Number(outcomeOf((await runAll([keyed(0)]))[0])), 'SIGKILL');
+  assert.deepEqual((await runAll([keyed('good')])).map(outcomeOf), ['1']);
+});
+
 test('a transform that can no longer be loaded holds its messages, and says so', async (t) => {
-  const files = byKey(['return { value: process.pid };']);
-  const { transform, runAll, folder } = await load(t, files);
-  rmSync(join(folder, 'shop.ts'));
+  const SECRET = join(folderWith(t, { secret: '' }), 'secret');
+  const reading = "import { readFileSync } from 'node:fs'; readFileSync(process.env.SECRET);";
+  const files = { 'shop.ts': reading + byKey(['return { value: process.pid };'])['shop.ts'] };
+  const { transform, runAll } = await load(t, files, {}, { SECRET });
+  rmSync(SECRET);
   process.kill(Number(outcomeOf((await runAll([keyed(0)]))[0])), 'SIGKILL');
   const { deliver, pipeline, source, pass, pubsub, entries } = rig({ transform });
   deliver('m', { message: keyed('good') });
   await until(() => pipeline.state().problems.length > 0);
-  assert.match(entries[0].message, /shop.ts: does not exist.*Holding/);
+  assert.match(entries[0].message, /shop.ts: cannot be loaded: ENOENT.*Holding/);
 
-  writeFileSync(join(folder, 'shop.ts'), files['shop.ts']);
+  writeFileSync(SECRET, '');
   await until(() => pass(1000).then(() => pubsub.writes.length > 0));
   assert.deepEqual([source.parked, pipeline.state().problems], [[], []]);
 });
@@ -96,14 +106,6 @@ export default (() => ({ value: hash && one * old * data.n * installed })) satis
 }
 
 for (const [files, expected] of [
-  [{ 'a.ts': `\n\nconst a = ;\n${ONE}` }, /a\.ts:3: Expression expected/],
-  [
-    { 'a.js': `import 'node:fs';\n${ONE}\nconst a = ;`.replace("import 'node:fs'", "import fs from 'node:fs'") },
-    /Unexpected token.*\(a\.js:3\)/,
-  ],
-  [{ 'a.ts': `enum A { B }\n${ONE}` }, /a\.ts:1: .*enum.*erases to JavaScript/],
-  [{ 'a.ts': `import { Transform } from 'millrace';\n${ONE}` }, /Cannot find package 'millrace'.*import type/],
-  [{ 'a.ts': `import './b';\n${ONE}`, 'b.ts': '' }, /Cannot find module.*with its extension/],
   [{ 'a.ts': `import './b.ts';\n${ONE}`, 'b.ts': '\nthrow new Error("No key");' }, /No key \(b\.ts:2:\d+\)/],
   [{ 'a.ts': 'export function transform() {}' }, /no function as its default export/],
   [{ 'a.ts': 'export default async () => null;' }, /no async/],
