@@ -21,6 +21,8 @@ FROM base
 WORKDIR /app
 ENV NODE_ENV=production HOST=0.0.0.0
 COPY --from=dependencies /app/node_modules node_modules
+# esbuild's binary is an optional package too. It bundles a transform that is mounted beside MILLRACE_CONFIG.
+COPY --from=compiled /app/node_modules/@esbuild node_modules/@esbuild
 COPY --from=compiled /app/package.json ./
 COPY --from=compiled /app/dist/lib dist/lib
 COPY --from=compiled /app/dist/functions dist/functions

@@ -12,6 +12,8 @@ const DIST = join(ROOT, 'dist');
 /** @param {string} folder */
 function writeManifests(folder) {
   const { version, dependencies } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
+  // The function runs no transform.
+  delete dependencies.esbuild;
   const manifest = {
     name: 'millrace-autoscaler',
     version,
