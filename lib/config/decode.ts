@@ -7,7 +7,7 @@ import { type Fault, isMap, type Path } from './faults.ts';
 
 export const transform = z
   .string()
-  .regex(/\.(m?ts|[mc]?js)$/, 'must be the path of a .ts, .mts, .js, .mjs or .cjs file')
+  .regex(/\.([mc]?[jt]s|[jt]sx)$/, 'must be the path of a .ts, .mts, .cts, .tsx, .js, .mjs, .cjs or .jsx file')
   .describe(
     "A TypeScript or JavaScript file whose function changes, drops, splits or routes each message. The path starts at the config's folder.",
   );
