@@ -80,7 +80,7 @@ test("the build's Node steps pass on what an installed package uploads, and thei
     assert.ok('node_modules/@google-cloud/functions-framework' in locked);
     for (const [path, { integrity, resolved }] of Object.entries(locked)) {
       assert.deepEqual([integrity, resolved, tested[path].dev], [tested[path].integrity, undefined, undefined], path);
-      assert.doesNotMatch(path, /duckdb/);
+      assert.doesNotMatch(path, /duckdb|esbuild/);
     }
   });
 

@@ -86,6 +86,12 @@ test('containers of the image, built as Cloud Build would from a checkout under 
     assert.equal(await vhost.ready('events'), 0);
   });
 
+  await t.test('bundle a transform that is not bundled yet', async () => {
+    const program =
+      "require('./dist/lib/transform/bundle.js').bundleTransform('/app/dist/lib/errors.js').then(console.log)";
+    assert.match(await image.run(['node', '--eval', program]), /Bundled by Millrace/);
+  });
+
   await t.test('report a bad config as a JSON line', async () => {
     const { code, printed } = await image.finish(command, { ...env, MILLRACE_CONFIG: 'colour: red' });
     // buildah adds lines of its own about the exit code.
