@@ -1,7 +1,7 @@
 // The files that a lock was made from, with their hashes. The plan compares them, and so finds a lock that is stale.
 import { hash } from 'node:crypto';
-import { existsSync, readFileSync, realpathSync } from 'node:fs';
-import { dirname, join, relative, sep } from 'node:path';
+import { existsSync, readFileSync } from 'node:fs';
+import { join, relative, sep } from 'node:path';
 import { UserError } from '../../lib/errors.ts';
 
 const PACKAGE_LOCKS = ['package-lock.json', 'npm-shrinkwrap.json', 'pnpm-lock.yaml', 'yarn.lock', 'bun.lock'];
@@ -24,30 +24,19 @@ function packageLocksOf(file: string): string[] {
   return PACKAGE_LOCKS.map((name) => join(root, name)).filter(existsSync);
 }
 
-/**
- * `named` are reached by the paths that the config gives, and `imported` by their real paths. The machine that applies
- * must have every input, but it need not have installed the packages.
- */
-export function hashInputs(folder: string, named: string[], imported: string[]): { inputs: Hashes; packages: Hashes } {
-  const realFolder = realpathSync(folder);
-  const isPackage = (path: string) => path.split('/').includes('node_modules');
-  const fromPackages = imported.filter((file) => isPackage(pathFrom(realFolder, file)));
-  const others = [...imported, ...new Set(fromPackages.flatMap(packageLocksOf))];
-  const files = new Map([
-    ...named.map((file) => [pathFrom(folder, file), file] as const),
-    ...others.map(
-      (file) => [pathFrom(realFolder, join(realpathSync(dirname(file)), relative(dirname(file), file))), file] as const,
-    ),
-  ]);
-
+/** The machine that applies must have every input, but it need not have installed the packages. */
+export function hashInputs(folder: string, read: string[]): { inputs: Hashes; packages: Hashes } {
+  const isPackage = (file: string) => pathFrom(folder, file).split('/').includes('node_modules');
+  const files = new Set([...read, ...read.filter(isPackage).flatMap(packageLocksOf)]);
   const hashed: { inputs: Hashes; packages: Hashes } = { inputs: {}, packages: {} };
-  for (const [path, file] of [...files].sort(([a], [b]) => (a < b ? -1 : 1))) {
+  for (const path of [...files].map((file) => pathFrom(folder, file)).sort()) {
+    const file = join(folder, path);
     if (path !== path.normalize()) {
       throw new UserError(
         `${file}: has an accent apart from its letter in its name, which Terraform cannot open; rename it`,
       );
     }
-    hashed[isPackage(path) ? 'packages' : 'inputs'][path] = hashesOf(file);
+    hashed[isPackage(file) ? 'packages' : 'inputs'][path] = hashesOf(file);
   }
   return hashed;
 }

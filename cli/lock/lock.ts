@@ -11,7 +11,7 @@ import { LOCK_FILE, WRITTEN_BY } from './format.ts';
 import { hashInputs } from './inputs.ts';
 import { resourcesOf } from './resources.ts';
 import { secretFaults, secretNames, withPlaceholders } from './secrets.ts';
-import { bundleShaping } from './shaping.ts';
+import { bundleShaping, loadBundle } from './shaping.ts';
 
 /** Aliases can make a config far larger than its file. */
 const MAX_CONFIG_BYTES = 8_000_000;
@@ -49,15 +49,17 @@ async function lockOf(file: string) {
     );
   }
 
-  const { bundle, named, imported } = await bundleShaping(config, folder);
+  const { bundle, files } = await bundleShaping(config, folder);
   const lock = {
     written_by: WRITTEN_BY,
-    ...hashInputs(folder, [resolve(file), ...certificates.files, ...named], imported),
+    ...hashInputs(folder, [resolve(file), ...certificates.files, ...files]),
     bundle: bundle === undefined ? null : { file: bundleFileOf(file), sha256: hash('sha256', bundle) },
     secrets: secretNames(deployed),
     ...resourcesOf(config, deployed),
     config: json,
   };
+  // After the hashes, so that a file which is saved meanwhile makes the lock stale.
+  if (bundle !== undefined) await loadBundle(config, folder, bundle);
   return { lock, bundle };
 }
 

@@ -16,8 +16,8 @@ import { pathFrom } from './inputs.ts';
 interface Bundled {
   /** Absent if no pipeline has a transform or a schema. */
   bundle: string | undefined;
-  named: string[];
-  imported: string[];
+  /** Every file that went into it. */
+  files: string[];
 }
 
 /** Throws a `UserError` with a line for each pipeline whose files cannot be used. */
@@ -36,7 +36,7 @@ export async function bundleShaping(config: Config, folder: string): Promise<Bun
       contents.set(file, file === decode?.schema && !/\.proto$/i.test(file) ? readFileSync(file) : readText(file));
     }
   });
-  if (contents.size === 0) return { bundle: undefined, named: [], imported: [] };
+  if (contents.size === 0) return { bundle: undefined, files: [] };
 
   const bundle = packBundle(new Map([...contents].map(([file, content]) => [pathFrom(folder, file), content])));
   if (Buffer.byteLength(bundle) > MAX_BUNDLE_BYTES) {
@@ -44,11 +44,11 @@ export async function bundleShaping(config: Config, folder: string): Promise<Bun
       `The transforms and schemas take over ${MAX_BUNDLE_BYTES / 1e6} MB in all; import less, or split the pipelines between two deployments`,
     );
   }
-  await loadUnpacked(config, folder, bundle);
-  return { bundle, named: [...contents.keys()], imported: [...imported] };
+  return { bundle, files: [...contents.keys(), ...imported] };
 }
 
-async function loadUnpacked(config: Config, folder: string, bundle: string): Promise<void> {
+/** Throws as `bundleShaping` does. */
+export async function loadBundle(config: Config, folder: string, bundle: string): Promise<void> {
   const unpacked = unpackBundle(bundle, 'The bundle');
   const transforms = new Transforms(process.env, systemClock);
   await forEachPipeline(config, async (pipeline) => {

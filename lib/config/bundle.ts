@@ -6,8 +6,8 @@ import { dirname, join } from 'node:path';
 import { z } from 'zod';
 import { describe, UserError } from '../errors.ts';
 
-/** The files take an instance's memory, since Cloud Run keeps its disk there. */
-export const MAX_BUNDLE_BYTES = 32_000_000;
+/** All of a worker's transforms must fit in one process. The files take memory too, since Cloud Run keeps its disk there. */
+export const MAX_BUNDLE_BYTES = 20_000_000;
 
 /** `..` may only come first, where it can be counted. */
 const RELATIVE_PATH = /^(\.\.\/)*(?!\.\.(\/|$))[^/\\]+(\/(?!\.\.(\/|$))[^/\\]+)*$/;

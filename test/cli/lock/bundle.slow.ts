@@ -1,12 +1,17 @@
 // Which files a lock bundles and follows, and what it refuses.
 import assert from 'node:assert/strict';
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { writeLock } from '../../../cli/lock/lock.ts';
+import { systemClock } from '../../../lib/clock.ts';
+import { unpackBundle } from '../../../lib/config/bundle.ts';
+import { parseLocked } from '../../../lib/config/load.ts';
+import { Transforms } from '../../../lib/transform/index.ts';
+import { loadShaping } from '../../../lib/worker/shaping.ts';
 import { folderWith } from '../../support/files.ts';
 import { millrace } from '../../support/worker.ts';
-import { locked, VALID } from './support.ts';
+import { locked, SINK, VALID } from './support.ts';
 
 const TRANSFORMED = `${VALID}    transform: ./shop.ts\n`;
 const DECODED = `${VALID}    decode: { format: protobuf, schema: protos/shop/order.proto, message: Order }\n`;
@@ -50,6 +55,34 @@ test('a bundle has what the config needs and no more, and is the same on every m
 
   const elsewhere = Object.entries(PROJECT).map(([path, text]) => [`a/b/${path}`, text.replaceAll('\n', '\r\n')]);
   assert.deepEqual((await locked(t, Object.fromEntries(elsewhere), 'a/b/deploy/millrace.yaml')).texts, texts);
+});
+
+test("a deployed worker finds a schema's imports in the bundle, and runs the transform from it", async (t) => {
+  const { lock, texts, folder } = await locked(t, PROJECT, 'deploy/millrace.yaml');
+  rmSync(join(folder, '..'), { recursive: true });
+  const config = parseLocked(
+    JSON.parse(lock.config),
+    'lock',
+    { URL: 'amqp://h' },
+    {},
+    unpackBundle(texts[1], 'bundle'),
+  );
+  const transforms = new Transforms(process.env, systemClock);
+  t.after(() => transforms.close());
+  const { transform } = await loadShaping(config, config.pipelines.events, transforms);
+  const [[{ body }]] = await transform.run([{ body: Buffer.alloc(0), id: 'a', queue: 'events', routingKey: '' }]);
+  assert.deepEqual(JSON.parse(body), ['ONE\nTWO\n', { eur: 1 }, 0]);
+});
+
+test('transforms that are too large together are refused', async (t) => {
+  const names = ['a', 'b', 'c'];
+  const pipelines = names.map(
+    (name) => `  ${name}:\n    rabbitmq: { url: "\${URL}", queue: ${name} }\n${SINK}    transform: ${name}.ts\n`,
+  );
+  const code = "import body from './big.txt';\nexport default () => ({ body });";
+  const files = { 'millrace.yaml': VALID + pipelines.join(''), 'big.txt': 'x'.repeat(7_000_000) };
+  for (const name of names) files[`${name}.ts`] = code;
+  await assert.rejects(locked(t, files), { message: /over 20 MB in all/ });
 });
 
 test('a bundle that is no longer needed is removed', async (t) => {
