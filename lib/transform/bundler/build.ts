@@ -3,7 +3,6 @@ import { join } from 'node:path';
 import * as esbuild from 'esbuild';
 import { describe, FileError } from '../../errors.ts';
 import { ignore } from '../../waiting.ts';
-import type { Bundle } from '../bundle.ts';
 import { explain } from './faults.ts';
 import { Inputs, MAX_CODE_BYTES, TOO_LARGE } from './inputs.ts';
 import { finish } from './output.ts';
@@ -15,7 +14,7 @@ const REQUIRE = 'const require = (await import("node:module")).createRequire(imp
 let lastBuild: Promise<unknown> = Promise.resolve();
 
 /** One at a time, since each ends esbuild's process, which would otherwise last as long as the worker. */
-export function build(file: string, marker: string): Promise<Bundle> {
+export function build(file: string, marker: string): Promise<{ code: string; files: string[] }> {
   const attempt = () => run(file, marker).finally(esbuild.stop);
   const bundle = lastBuild
     .then(attempt)
@@ -30,7 +29,7 @@ export function build(file: string, marker: string): Promise<Bundle> {
   return bundle;
 }
 
-async function run(file: string, marker: string): Promise<Bundle> {
+async function run(file: string, marker: string): Promise<{ code: string; files: string[] }> {
   const inputs = new Inputs(file);
   try {
     const tsconfigs = tsconfigsOf(inputs.folder);
