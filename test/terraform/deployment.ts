@@ -1,0 +1,66 @@
+// A copy of the module that real Terraform applies to a stand-in for Google of its own.
+import assert from 'node:assert/strict';
+import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { addProject } from './google/projects.ts';
+import { startGoogle } from './google/server.ts';
+import { copyOf } from './support.ts';
+
+export const PROJECT = 'projects/my-project';
+
+/** The provider sleeps for seconds after each account, grant and metric descriptor. */
+const PARALLELISM = '-parallelism=100';
+
+const errorsIn = (output) => output.slice(Math.max(output.indexOf('Error: '), 0)).replace(/\s+/g, ' ');
+
+/** With `example`, its folder is the root module. The project starts with the secret `rabbitmq-url`, and nothing else. */
+export async function setUpDeployment(t, { example, openTofu = false } = {}) {
+  const [google, copy] = await Promise.all([startGoogle(), copyOf(example, { openTofu })]);
+  t.after(() => google.close());
+  const { store, url } = google;
+  const { root, folder } = copy;
+  addProject(store, 'my-project');
+  store.set(`${PROJECT}/secrets/rabbitmq-url`, {});
+
+  writeFileSync(join(folder, 'stand_in_override.tf'), google.provider);
+  const programs = join(root, '.stand-in');
+  mkdirSync(programs);
+  for (const name of ['gcloud', 'bq']) symlinkSync(join(import.meta.dirname, 'fake-cli.js'), join(programs, name));
+
+  /** Gives what Terraform printed, or throws its errors on one line. */
+  async function terraform(...args) {
+    const script = 'export PATH="$1:$PATH" GOOGLE_STAND_IN="$2"; shift 2; exec "$@"';
+    const program = openTofu ? 'tofu' : 'terraform';
+    const { code, stdout, output } = await copy.run('sh', ['-c', script, 'sh', programs, url, program, ...args]);
+    assert.deepEqual(google.faults, []);
+    if (code !== 0) throw new Error(errorsIn(output));
+    return stdout;
+  }
+
+  /** Gives the requests that could change something. */
+  async function change(command, ...args) {
+    store.writes.length = 0;
+    await terraform(command, '-auto-approve', PARALLELISM, ...args);
+    return store.writes.splice(0);
+  }
+
+  /** Gives a line for each thing that an apply would change, and saves the plan as `saved.tfplan`. */
+  async function plan(...args) {
+    const printed = await terraform('plan', PARALLELISM, '-out=saved.tfplan', ...args);
+    if (printed.includes('No changes.')) return [];
+    const changes = [...printed.matchAll(/^ {2}# (\S+ (?:will|must) be .*)|^Changes to Outputs/gm)];
+    assert.ok(changes.length > 0, printed);
+    return changes.map(([line, change]) => change ?? line);
+  }
+
+  return {
+    store,
+    url,
+    root,
+    folder,
+    terraform,
+    plan,
+    apply: change.bind(null, 'apply'),
+    destroy: change.bind(null, 'destroy'),
+  };
+}

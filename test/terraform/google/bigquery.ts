@@ -1,0 +1,126 @@
+// BigQuery's datasets, tables, routines and jobs. It runs no SQL, but for the one statement that loses data.
+import { newEtag, PROJECT_NUMBER, patched, projectOf, Refusal } from './store.ts';
+
+/** BigQuery answers with the older names of types. */
+const LEGACY_TYPES = { INT64: 'INTEGER', FLOAT64: 'FLOAT', BOOL: 'BOOLEAN', STRUCT: 'RECORD' };
+const DEFAULT_ACCESS = [
+  { role: 'WRITER', specialGroup: 'projectWriters' },
+  { role: 'OWNER', specialGroup: 'projectOwners' },
+  { role: 'READER', specialGroup: 'projectReaders' },
+];
+
+const parentOf = (name) => name.split('/').slice(0, -2).join('/');
+const stamps = (name, old) => ({
+  selfLink: `https://bigquery.googleapis.com/bigquery/v2/${name}`,
+  etag: newEtag(),
+  creationTime: old?.creationTime ?? String(Date.now()),
+  lastModifiedTime: String(Date.now()),
+});
+
+const answered = (fields) =>
+  fields.map((field) => ({
+    ...field,
+    type: LEGACY_TYPES[field.type] ?? field.type,
+    ...(field.fields && { fields: answered(field.fields) }),
+  }));
+
+function refuseLoss(before, after, path = '') {
+  for (const { name, type, fields = [] } of before) {
+    const kept = after.find((field) => field.name.toLowerCase() === name.toLowerCase());
+    const fault = kept
+      ? kept.type !== type && `has changed type from ${type} to ${kept.type}`
+      : 'is missing in new schema';
+    if (fault)
+      throw new Refusal('INVALID_ARGUMENT', `Provided Schema does not match Table. Field ${path}${name} ${fault}`);
+    refuseLoss(fields, kept.fields ?? [], `${path}${name}.`);
+  }
+}
+
+/** What a new table takes from its dataset, by the reference of the Dataset resource. */
+function inherited({ timePartitioning, expirationTime }, { defaultTableExpirationMs, defaultPartitionExpirationMs }) {
+  if (timePartitioning && defaultPartitionExpirationMs) {
+    return { timePartitioning: { expirationMs: defaultPartitionExpirationMs, ...timePartitioning } };
+  }
+  if (expirationTime || !defaultTableExpirationMs) return {};
+  return { expirationTime: String(Date.now() + Number(defaultTableExpirationMs)) };
+}
+
+function tableOf(store, name, sent, old) {
+  const schema = sent.schema?.fields ? { fields: answered(sent.schema.fields) } : old?.schema;
+  if (old?.type === 'TABLE') refuseLoss(old.schema?.fields ?? [], schema?.fields ?? []);
+  const { location } = store.get(parentOf(name));
+  const type = sent.view ? 'VIEW' : 'TABLE';
+  return { ...sent, schema, type, location, numRows: old?.numRows ?? '0', ...stamps(name, old) };
+}
+
+function updateTable({ store, name, headers }, change) {
+  const old = store.get(name);
+  if (headers['if-match'] && headers['if-match'] !== old.etag) {
+    throw new Refusal('FAILED_PRECONDITION', 'Precondition check failed.', 412);
+  }
+  return store.set(name, tableOf(store, name, change(old), old));
+}
+
+function datasetOf(name, sent, old) {
+  const datasetReference = { projectId: projectOf(name), datasetId: name.split('/')[3] };
+  const location = old?.location ?? sent.location ?? 'US';
+  return { access: old?.access ?? DEFAULT_ACCESS, ...sent, datasetReference, location, ...stamps(name, old) };
+}
+
+/** The provider drops columns with this statement before it updates a table, so the update itself is never refused. */
+function runQuery({ store, body }) {
+  const [, project, dataset, table] = /^ALTER TABLE `(.+)\.(.+?)\.(.+?)` DROP/.exec(body.query);
+  const { schema } = store.get(`projects/${project}/datasets/${dataset}/tables/${table}`);
+  schema.fields = schema.fields.filter(({ name }) => !body.query.includes(`DROP COLUMN \`${name}\``));
+  return { jobComplete: true };
+}
+
+const read = ({ store, name }) => store.get(name);
+const remove = ({ store, name }) => store.delete(name);
+
+export const bigQuery = {
+  'POST projects/*/datasets': ({ store, name, body }) => {
+    const dataset = `${name}/${body.datasetReference.datasetId}`;
+    return store.create(dataset, datasetOf(dataset, body));
+  },
+  'GET projects/*/datasets/*': read,
+  'PUT projects/*/datasets/*': ({ store, name, body }) => store.set(name, datasetOf(name, body, store.get(name))),
+  'PATCH projects/*/datasets/*': ({ store, name, body }) =>
+    store.set(name, datasetOf(name, patched(store.get(name), body), store.get(name))),
+  'DELETE projects/*/datasets/*': ({ store, name, query }) => {
+    if (query.deleteContents !== 'true' && store.namesIn(name).length > 0) {
+      throw new Refusal('INVALID_ARGUMENT', `Dataset ${name} is still in use`);
+    }
+    return store.delete(name);
+  },
+
+  'POST projects/*/datasets/*/tables': ({ store, name, body }) => {
+    const table = `${name}/${body.tableReference.tableId}`;
+    if (store.takeFailure(table)) throw new Refusal('INVALID_ARGUMENT', `The test refused ${table}.`);
+    return store.create(table, tableOf(store, table, { ...body, ...inherited(body, store.get(parentOf(table))) }));
+  },
+  'GET projects/*/datasets/*/tables/*': read,
+  'PUT projects/*/datasets/*/tables/*': (request) => updateTable(request, () => request.body),
+  'PATCH projects/*/datasets/*/tables/*': (request) => updateTable(request, (old) => patched(old, request.body)),
+  'DELETE projects/*/datasets/*/tables/*': remove,
+
+  'POST projects/*/datasets/*/routines': ({ store, name, body }) => {
+    const routine = `${name}/${body.routineReference.routineId}`;
+    store.get(parentOf(routine));
+    return store.create(routine, { ...body, ...stamps(routine) });
+  },
+  'GET projects/*/datasets/*/routines/*': read,
+  'PUT projects/*/datasets/*/routines/*': ({ store, name, body }) =>
+    store.set(name, { ...body, ...stamps(name, store.get(name)) }),
+  'DELETE projects/*/datasets/*/routines/*': remove,
+
+  'POST projects/*/queries': runQuery,
+  // Earlier releases ran a job for each table.
+  'POST projects/*/jobs': ({ store, name, body }) =>
+    store.create(`${name}/${body.jobReference.jobId}`, { ...body, status: { state: 'DONE' } }),
+  'GET projects/*/jobs/*': read,
+
+  'GET projects/*/serviceAccount': () => ({
+    email: `bq-${PROJECT_NUMBER}@bigquery-encryption.iam.gserviceaccount.com`,
+  }),
+};
