@@ -63,7 +63,7 @@ export const storage = {
   },
   'GET b/*/iam': ({ store, name }) => getPolicy(store, bucketOf(name)),
   'PUT b/*/iam': ({ store, name, body }) => setPolicy(store, bucketOf(name), body),
-  'GET b/*/anywhereCaches': () => ({}),
+  'GET b/*/anywhereCaches/': () => ({}),
 
   'POST b/*/o': upload,
   'GET b/*/o': ({ store, name, query }) => {
