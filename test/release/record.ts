@@ -6,8 +6,9 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { after, test } from 'node:test';
 import { startMongo } from '../../local/mongodb/server.ts';
+import { appliedBy } from './applied.ts';
 import { openCopies, storeCopies } from './copies.ts';
-import { deployedBy } from './deployed.ts';
+import { deployedBy, deploymentOf } from './deployed.ts';
 import { open } from './open.ts';
 import { readJson, TODAY } from './product.ts';
 import { storeRows } from './rows.ts';
@@ -39,3 +40,4 @@ test('what it makes of those', async (t) => {
 test('what it keeps beside streams', async (t) => write('streams.json', await storeStreams(t, root)));
 test('the rows that it writes', async (t) => write('rows.json', await storeRows(t, root)));
 test('what it deploys', async () => write('deployed.json', await deployedBy(root)));
+test('what it applies', async (t) => write('applied.json', await appliedBy(t, root, deploymentOf(commit))));
