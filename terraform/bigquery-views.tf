@@ -31,6 +31,14 @@ resource "google_bigquery_table" "deduplicated" {
     use_legacy_sql = false
   }
 
+  # See left-behind.tf.
+  provisioner "local-exec" {
+    when        = destroy
+    on_failure  = continue
+    interpreter = ["sh", "${path.module}/scripts/leave-behind.sh", self.deletion_policy]
+    command     = self.id
+  }
+
   lifecycle {
     # These are for its owner to set by hand.
     ignore_changes = [description, friendly_name, resource_tags, expiration_time]
@@ -44,15 +52,15 @@ resource "google_bigquery_table" "deduplicated" {
   depends_on = [terraform_data.ready, google_bigquery_table.this]
 }
 
+# Never left behind. The provider cannot ask whether a routine exists, so a later apply could not tell whether to import it.
 resource "google_bigquery_routine" "deduplicated_between" {
   for_each = local.viewed_tables
 
-  project         = each.value.project
-  dataset_id      = each.value.dataset
-  routine_id      = local.routine_names[each.key]
-  routine_type    = "TABLE_VALUED_FUNCTION"
-  language        = "SQL"
-  deletion_policy = local.data_deletion_policy
+  project      = each.value.project
+  dataset_id   = each.value.dataset
+  routine_id   = local.routine_names[each.key]
+  routine_type = "TABLE_VALUED_FUNCTION"
+  language     = "SQL"
   definition_body = trimspace(templatefile("${path.module}/generated/deduplicated-between.sql", {
     table               = each.value.sql_name
     deduplicated_nearby = templatefile(local.deduplicated_sql, { table = "nearby" })

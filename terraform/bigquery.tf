@@ -53,6 +53,14 @@ resource "google_bigquery_dataset" "this" {
     }
   }
 
+  # See left-behind.tf.
+  provisioner "local-exec" {
+    when        = destroy
+    on_failure  = continue
+    interpreter = ["sh", "${path.module}/scripts/leave-behind.sh", self.deletion_policy]
+    command     = self.id
+  }
+
   lifecycle {
     # A dataset cannot move, so the provider would replace it. The rest are for its owner to set by hand.
     ignore_changes = [
@@ -109,6 +117,14 @@ resource "google_bigquery_table" "this" {
   # Protection would make a destroy fail half-way. The policy lets it finish and leaves the table.
   deletion_protection = false
   deletion_policy     = local.data_deletion_policy
+
+  # See left-behind.tf.
+  provisioner "local-exec" {
+    when        = destroy
+    on_failure  = continue
+    interpreter = ["sh", "${path.module}/scripts/leave-behind.sh", self.deletion_policy]
+    command     = self.id
+  }
 
   lifecycle {
     # The provider would replace the table for most changes of schema. So it only creates it, and workers add columns.

@@ -76,6 +76,14 @@ resource "google_pubsub_topic" "this" {
 
   message_retention_duration = var.topic_retention_days == 0 ? null : "${var.topic_retention_days * 86400}s"
 
+  # See left-behind.tf.
+  provisioner "local-exec" {
+    when        = destroy
+    on_failure  = continue
+    interpreter = ["sh", "${path.module}/scripts/leave-behind.sh", self.deletion_policy]
+    command     = self.id
+  }
+
   lifecycle {
     # The module does not change these, so it keeps what was set by hand.
     ignore_changes = [schema_settings, kms_key_name, message_storage_policy, message_transforms, ingestion_data_source_settings, tags]
@@ -101,6 +109,14 @@ resource "google_pubsub_subscription" "this" { # If it already exists (409), lis
   # By default, Pub/Sub deletes a subscription that nobody has read for 31 days.
   expiration_policy {
     ttl = ""
+  }
+
+  # See left-behind.tf.
+  provisioner "local-exec" {
+    when        = destroy
+    on_failure  = continue
+    interpreter = ["sh", "${path.module}/scripts/leave-behind.sh", self.deletion_policy]
+    command     = self.id
   }
 
   lifecycle {
