@@ -132,6 +132,8 @@ resource "google_bigquery_table" "this" {
       schema, time_partitioning, range_partitioning, clustering, require_partition_filter,
       description, friendly_name, labels, resource_tags, encryption_configuration, table_constraints, max_staleness,
       expiration_time, external_catalog_table_options,
+      # After an import, the provider would write the whole table again to claim its own label.
+      terraform_labels["goog-terraform-provisioned"],
     ]
 
     precondition {
