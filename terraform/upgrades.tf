@@ -8,6 +8,14 @@ removed {
   }
 }
 
+# The state has it as create_before_destroy, so destroying it would form a cycle with any new release.
+removed {
+  from = terraform_data.validation
+  lifecycle {
+    destroy = false
+  }
+}
+
 # The same grants are now made under other keys. Destroying these would revoke them.
 removed {
   from = google_secret_manager_secret_iam_member.reader
