@@ -118,3 +118,21 @@ resource "google_cloud_run_v2_worker_pool" "workers" {
     google_compute_router_nat.egress,
   ]
 }
+
+locals {
+  pool           = google_cloud_run_v2_worker_pool.workers
+  rollout_failed = try(local.pool.terminal_condition[0].state == "CONDITION_FAILED", false) && local.pool.latest_ready_revision != local.pool.latest_created_revision
+}
+
+# A pool keeps the template of a revision that failed, so the next apply would find nothing to change, and succeed.
+resource "terraform_data" "rolled_out" {
+  triggers_replace = local.rollout_failed ? timestamp() : ""
+
+  lifecycle {
+    # The id is unknown in the plan. That puts the check after the pool's update, which may be the cure.
+    postcondition {
+      condition     = self.id == "" || !local.rollout_failed
+      error_message = "The workers still run an earlier revision, or none, since the last one failed: ${try(local.pool.terminal_condition[0].message, "")} Apply a change that fixes it. To try the same revision again, apply with -replace and the address of google_cloud_run_v2_worker_pool.workers."
+    }
+  }
+}
