@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { writeLock } from '../../cli/lock/lock.ts';
 import { addProject } from './google/projects.ts';
 import { startGoogle } from './google/server.ts';
 import { copyOf } from './support.ts';
@@ -10,6 +11,8 @@ export const PROJECT = 'projects/my-project';
 
 /** The provider sleeps for seconds after each account, grant and metric descriptor. */
 const PARALLELISM = '-parallelism=100';
+
+export const summary = (writes) => writes.map(({ method, name }) => `${method} ${name.replace(`${PROJECT}/`, '')}`);
 
 const errorsIn = (output) => output.slice(Math.max(output.indexOf('Error: '), 0)).replace(/\s+/g, ' ');
 
@@ -26,6 +29,21 @@ export async function setUpDeployment(t, { example, openTofu = false } = {}) {
   const programs = join(root, '.stand-in');
   mkdirSync(programs);
   for (const name of ['gcloud', 'bq']) symlinkSync(join(import.meta.dirname, 'fake-cli.js'), join(programs, name));
+
+  /** Writes and locks a config of these pipelines, which read a queue of their own name unless they say otherwise. */
+  async function configure(pipelines, variables = {}) {
+    const sourced = Object.entries(pipelines).map(([queue, rest]) => [
+      queue,
+      { rabbitmq: { url: '${RABBITMQ_URL}', queue }, ...rest },
+    ]);
+    const config = { project: 'my-project', region: 'europe-west1', pipelines: Object.fromEntries(sourced) };
+    writeFileSync(join(folder, 'millrace.yaml'), JSON.stringify(config));
+    await writeLock(join(folder, 'millrace.yaml'));
+    const values = { config_file: 'millrace.yaml', secrets: { RABBITMQ_URL: 'rabbitmq-url' }, ...variables };
+    if (example)
+      writeFileSync(join(folder, 'variables_override.tf.json'), JSON.stringify({ module: { millrace: values } }));
+    else writeFileSync(join(folder, 'terraform.tfvars.json'), JSON.stringify(values));
+  }
 
   /** Gives what Terraform printed, or throws its errors on one line. */
   async function terraform(...args) {
@@ -58,6 +76,7 @@ export async function setUpDeployment(t, { example, openTofu = false } = {}) {
     url,
     root,
     folder,
+    configure,
     terraform,
     plan,
     apply: change.bind(null, 'apply'),

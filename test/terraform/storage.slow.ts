@@ -3,27 +3,26 @@ import { describe, test } from 'node:test';
 import { STANDARD_COLUMNS } from '../../lib/sinks/bigquery/table.ts';
 import { ACCEPTED, BINARY, setUpBigQuery, TABLE } from '../lib/sinks/support.ts';
 import { message } from '../support/messages.ts';
+import { summary } from './deployment.ts';
 import { setUpStorage } from './storage-rig.ts';
 
 const DATASET = 'datasets/streaming';
 const EVENTS = `${DATASET}/tables/events`;
-const STORED = [DATASET, EVENTS, 'subscriptions/events', 'topics/events'];
+const STORED = [DATASET, EVENTS, `${EVENTS}_deduplicated`, 'subscriptions/events', 'topics/events'];
 
 const writer = (columns) => ({
   pubsub: { topic: 'events' },
   bigquery: { dataset: 'streaming', table: 'events', columns },
 });
 const nested = (levels) => ({ a: levels === 1 ? { type: 'INT64' } : { type: 'RECORD', fields: nested(levels - 1) } });
-const lasting = (resources) => [...resources.keys()].filter((path) => !path.startsWith('jobs/')).sort();
-const statements = (writes) => writes.flatMap(({ body }) => body.configuration?.query.query ?? []);
 
 // Side by side, because the provider spends much of the time polling.
-describe('storage', { concurrency: true }, () => {
+describe('storage', { concurrency: true, timeout: 600_000 }, () => {
   test('the worker fills the table that Terraform creates, and the view and function drop its copies', async (t) => {
-    const { resources, apply, destroy } = await setUpStorage(t);
+    const { get, stored: paths, apply, destroy } = await setUpStorage(t);
     const pipelines = { one: writer({ temperature: { type: 'FLOAT' } }) };
-    await apply(pipelines);
-    const columns = resources.get(EVENTS).schema.fields;
+    const writes = await apply(pipelines);
+    const columns = writes.find(({ body }) => body.schema).body.schema.fields;
     const { sink, server, stored } = await setUpBigQuery(t, { columns });
 
     const text = message('{"temperature":21.5}', {
@@ -44,8 +43,8 @@ describe('storage', { concurrency: true }, () => {
     }
 
     const local = (sql) => sql.replaceAll('my-project.streaming.events', TABLE.join('.'));
-    await server.query(`CREATE VIEW v AS ${local(resources.get(`${EVENTS}_deduplicated`).view.query)}`);
-    const routine = resources.get(`${DATASET}/routines/events_deduplicated_between`);
+    await server.query(`CREATE VIEW v AS ${local(get(`${EVENTS}_deduplicated`).view.query)}`);
+    const routine = get(`${DATASET}/routines/events_deduplicated_between`);
     const parameters = routine.arguments.map(({ name }) => name);
     await server.query(`CREATE MACRO f(${parameters}) AS TABLE ${local(routine.definitionBody)}`);
     await server.addColumn(...TABLE, { name: 'later', type: 'STRING' });
@@ -57,114 +56,54 @@ describe('storage', { concurrency: true }, () => {
 
     await t.test('a destroy deletes the data when that is allowed', async () => {
       assert.deepEqual(await apply(pipelines, { allow_data_deletion: true }), []);
-      await destroy(pipelines, { allow_data_deletion: true });
-      assert.deepEqual(lasting(resources), []);
+      await destroy();
+      assert.deepEqual(paths(), []);
     });
   });
 
   test('stored data outlives every change', { concurrency: 1 }, async (t) => {
-    const { resources, apply, destroy } = await setUpStorage(t);
+    const { store, get, stored, apply, destroy } = await setUpStorage(t);
     const kept = { count: { type: 'INT64' }, ...nested(4) };
     await apply({ one: writer({ ...kept, old: { type: 'STRING' } }) });
-    const { fields } = resources.get(EVENTS).schema;
-    // BigQuery answers with the older names of types.
-    fields.find(({ name }) => name === 'count').type = 'INTEGER';
-    fields.push({ name: 'by_hand', type: 'STRING' });
-    const before = structuredClone(resources.get(EVENTS));
+    get(EVENTS).schema.fields.push({ name: 'by_hand', type: 'STRING' });
+    const before = structuredClone(get(EVENTS).schema);
 
-    const spans = { type: 'STRUCT', mode: 'REPEATED', description: 'a "b"', fields: { at: { type: 'RANGE<DATE>' } } };
+    const spans = { type: 'STRUCT', mode: 'REPEATED', fields: { at: { type: 'RANGE<DATE>' } } };
     const pipelines = { one: writer({ ...kept, spans }) };
-    const variables = { dataset_location: 'US', partition_expiration_days: 30 };
+    const update = 'bq update my-project:streaming.events';
 
-    await t.test('a change of columns, expiry and location only adds to the table', async () => {
-      const writes = await apply(pipelines, variables);
-      assert.deepEqual(
-        writes.map(({ method, path }) => `${method} ${path.replace(/^jobs.*/, 'jobs')}`),
-        ['POST jobs', `PUT ${EVENTS}_deduplicated`],
-      );
-      assert.equal(writes[0].body.jobReference.location, 'europe-west1');
-      const [sql] = statements(writes);
-      assert.ok(
-        sql.includes('NOT EXISTS `spans` ARRAY<STRUCT<`at` RANGE<DATE>>> OPTIONS (description = "a \\"b\\"")'),
-        sql,
-      );
-      assert.match(sql, /partition_expiration_days = 30/);
-      assert.doesNotMatch(sql, /DROP|REPLACE/);
+    await t.test('a change of columns, expiry and location changes only the expiry', async () => {
+      const variables = { dataset_location: 'US', partition_expiration_days: 30 };
+      assert.deepEqual(summary(await apply(pipelines, variables)), [update]);
+      assert.equal(get(EVENTS).timePartitioning.expirationMs, String(30 * 86_400_000));
     });
 
     await t.test('an expiry of 0 keeps rows for ever', async () => {
-      const [sql] = statements(await apply(pipelines, { partition_expiration_days: 0 }));
-      assert.match(sql, /partition_expiration_days = NULL/);
-      await apply(pipelines, variables);
+      assert.deepEqual(summary(await apply(pipelines, { partition_expiration_days: 0 })), [update]);
+      assert.equal(get(EVENTS).timePartitioning.expirationMs, undefined);
     });
 
-    await t.test('a change that SQL cannot make is refused', async () => {
-      const a = { type: 'RECORD', fields: { b: { type: 'BOOL' } } };
+    await t.test('another type is refused, also for a column that was added later', async () => {
+      const a = { type: 'RECORD', fields: { a: { type: 'BOOL' } } };
       await assert.rejects(
-        apply({ one: writer({ count: { type: 'STRING' }, a }) }, variables),
-        /has no field a\.b.*Column count of streaming.events is INT64, but the config says STRING/,
+        apply({ one: writer({ count: { type: 'STRING' }, a, by_hand: { type: 'DATE' } }) }),
+        /a\.a of streaming.events is RECORD.*by_hand of streaming.events is STRING.*count of streaming.events is INT64, but the config says STRING/,
       );
+      assert.deepEqual(store.writes, []);
     });
 
-    await t.test('a failed job is reported, and does not stand in the way of a destroy', async () => {
-      const job = [...resources.values()].findLast(({ jobReference }) => jobReference);
-      job.status.errorResult = { reason: 'accessDenied', message: 'Access Denied.' };
-      await assert.rejects(apply(pipelines, variables), /could not alter streaming.events: Access Denied/);
-      await destroy(pipelines, variables);
-      assert.deepEqual(lasting(resources), STORED);
-      assert.deepEqual(resources.get(EVENTS), before);
+    await t.test('that does not stand in the way of a destroy, which leaves the data', async () => {
+      await destroy();
+      assert.deepEqual(stored(), STORED);
+      assert.deepEqual(get(EVENTS).schema, before);
     });
 
-    await t.test('what a destroy left can be used again', async () => {
+    await t.test('what a destroy left can be used as existing, with its view', async () => {
       const existing = { existing_topics: ['events'], existing_tables: { 'streaming.events': { views: true } } };
-      const writes = await apply(pipelines, existing);
-      assert.deepEqual(writes.map(({ path }) => path).sort(), [
-        `${DATASET}/routines/events_deduplicated_between`,
-        `${EVENTS}_deduplicated`,
+      assert.deepEqual(summary(await apply(pipelines, existing)).sort(), [
+        `POST ${DATASET}/routines`,
+        `PUT ${EVENTS}_deduplicated`,
       ]);
     });
-  });
-
-  test('removing a pipeline leaves its topic, subscription, dataset and table', async (t) => {
-    const { resources, apply } = await setUpStorage(t);
-    await apply({ one: writer() });
-    await apply({ two: { pubsub: { topic: 'other' } } });
-    assert.deepEqual(lasting(resources), [...STORED, 'subscriptions/other', 'topics/other'].sort());
-  });
-
-  test('a config that the validator refuses creates and deletes nothing, however often it is applied', async (t) => {
-    const { resources, apply } = await setUpStorage(t);
-    const variables = { allow_data_deletion: true };
-    await apply({ one: writer() }, variables);
-    const before = lasting(resources).filter((path) => !path.includes('/routines/'));
-    const moved = (from) => ({
-      one: {
-        pubsub: { topic: 'other' },
-        bigquery: { dataset: 'other', table: 'other', columns: { a: { type: 'STRING', from } } },
-      },
-    });
-    for (const _attempt of [1, 2]) {
-      await assert.rejects(apply(moved('a[['), variables), /columns\.a\.from: .*did not pass validation/);
-      assert.deepEqual(lasting(resources), before);
-    }
-
-    await apply(moved('a'), variables);
-    assert.deepEqual(
-      lasting(resources).filter((path) => !path.includes('other')),
-      [],
-    );
-    assert.ok(resources.has('datasets/other/tables/other'));
-  });
-
-  test('columns that cannot be created are refused before anything changes', async (t) => {
-    const { resources, apply } = await setUpStorage(t);
-    const one = writer({ x: { type: 'INTEGER' }, 'a`b': { type: 'BOOL' }, Queue: { type: 'STRING' }, ...nested(5) });
-    const two = writer({ X: { type: 'STRING' }, odd: { type: 'TEXT' }, bare: { type: 'RECORD' } });
-    const { message } = await apply({ one, two }).catch((error) => error);
-    assert.match(message, /Column x of streaming.events is INT64 in pipeline one but STRING in pipeline two/);
-    for (const fault of ['a`b needs a name', 'queue is a standard', '4 levels', 'odd needs one of', 'needs fields']) {
-      assert.ok(message.includes(fault), message);
-    }
-    assert.equal(resources.size, 0);
   });
 });

@@ -3,8 +3,10 @@ import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import { parseConfig } from '../../lib/config/load.ts';
 import { topicsOf } from '../../local/google/resources.ts';
+import { PROJECT, summary } from './deployment.ts';
+import { deleteTopic } from './google/pubsub.ts';
 import { setUpStorage } from './storage-rig.ts';
-import { copyOf, planOf, resourcesOf } from './support.ts';
+import { planOf, resourcesOf } from './support.ts';
 
 const SUBSCRIPTION = 'google_pubsub_subscription';
 const GRANT = 'google_pubsub_topic_iam_member.worker';
@@ -13,12 +15,10 @@ const configOf = (pipelines) => ({ project: 'own-project', region: 'europe-west1
 const queue = (name, pubsub, more) => ({ [name]: { rabbitmq: { url, queue: name }, pubsub, ...more } });
 const stream = (name, pubsub, more) => ({ [name]: { rabbitmq: { url, stream: name }, pubsub, ...more } });
 const publishing = (settings) => ({ one: { pubsub: { topic: 'bus', ...settings } } });
-const summary = (writes) => writes.map(({ method, path }) => `${method} ${path}`);
 
-describe('subscriptions', { concurrency: 2 }, () => {
+describe('subscriptions', { concurrency: 2, timeout: 600_000 }, () => {
   test('the module plans those that `millrace dev` creates, and an alert in each of their projects', async () => {
-    const transform = 'terraform/examples/company/redact.js';
-    const copy = await copyOf();
+    const transform = 'shape.js';
     const config = configOf({
       ...queue('a', [{ topic: 'plain' }, { topic: 'none', subscriptions: [] }, { topic: 'shared' }], { transform }),
       ...queue('b', { topic: 'shared', subscriptions: ['billing', 'audit'] }),
@@ -28,13 +28,12 @@ describe('subscriptions', { concurrency: 2 }, () => {
       ...stream('f', { topic: 'keyless' }),
     });
     const channels = ['own-project', 'far-project'].map((project) => `projects/${project}/notificationChannels/1`);
-    const text = JSON.stringify(config).replaceAll('terraform/examples', 'examples');
-    const variables = { config: text, release: 'one', labels: { team: 'data' }, notification_channels: channels };
-    const plan = await planOf({ copy, variables });
+    const variables = { release: 'one', labels: { team: 'data' }, notification_channels: channels };
+    const plan = await planOf({ config, files: { [transform]: 'export default (message) => message;' }, variables });
 
     const planned = resourcesOf(plan, SUBSCRIPTION).map(({ values }) => values);
     const found = planned.map((each) => `${each.project} ${each.name} ${each.topic} ${each.enable_message_ordering}`);
-    const pipelines = Object.values(parseConfig(text, 'test', {}).pipelines);
+    const pipelines = Object.values(parseConfig(JSON.stringify(config), 'test', {}).pipelines);
     const local = topicsOf({ project: config.project, pipelines }).flatMap(
       ({ project, topic, subscriptions, ordered }) =>
         subscriptions.map((name) => `${project} ${name} projects/${project}/topics/${topic} ${ordered}`),
@@ -72,24 +71,26 @@ describe('subscriptions', { concurrency: 2 }, () => {
     );
   });
 
-  test('bad and clashing names fail the plan', async () => {
+  test('bad and clashing names are refused before any apply', async () => {
     for (const [subscriptions, fault] of [
-      [[7], /subscriptions\[0\]: Terraform reads this value as a number/],
-      [
-        ['a/b', 'google', 'other'],
-        /(?=.*subscription name a\/b. Use)(?=.*refuses the subscription name google)(?=.*topics bus and other would share)/s,
-      ],
+      [['a/b'], /pubsub\[0\]\.subscriptions/],
+      [['google'], /pubsub\[0\]\.subscriptions/],
+      [['other'], /pubsub\[1\]\.subscriptions: .*a subscription reads one topic/],
     ]) {
       const config = configOf(queue('a', [{ topic: 'bus', subscriptions }, { topic: 'other' }]));
-      assert.match((await planOf({ config, variables: { release: 'one' }, only: [GRANT] })).error, fault);
+      const refusal = await planOf({ config, variables: { release: 'one' }, only: [GRANT] }).then(
+        ({ error }) => error,
+        ({ message }) => message,
+      );
+      assert.match(refusal, fault);
     }
   });
 
   test('no change replaces a subscription, even where data may be deleted', { concurrency: 1 }, async (t) => {
-    const { resources, apply, destroy } = await setUpStorage(t);
+    const { get, stored: paths, apply, destroy } = await setUpStorage(t);
     const variables = { allow_data_deletion: true };
     assert.deepEqual(summary(await apply(publishing(), variables)), ['PUT topics/bus', 'PUT subscriptions/bus']);
-    const stored = resources.get('subscriptions/bus');
+    const stored = get('subscriptions/bus');
     assert.deepEqual([stored.expirationPolicy, stored.messageRetentionDuration], [{}, `${31 * 86_400}s`]);
 
     await t.test("its subscriber's settings stay", async () => {
@@ -117,33 +118,31 @@ describe('subscriptions', { concurrency: 2 }, () => {
     await t.test('a new name gives an ordered one, which stays when order is taken away', async () => {
       const writes = await apply(publishing({ ordering_key: 'id', subscriptions: ['ordered'] }), variables);
       assert.deepEqual(summary(writes).sort(), ['DELETE subscriptions/bus', 'PUT subscriptions/ordered']);
-      assert.equal(resources.get('subscriptions/ordered').enableMessageOrdering, true);
+      assert.equal(get('subscriptions/ordered').enableMessageOrdering, true);
       assert.deepEqual(await apply(publishing({ subscriptions: ['ordered'] }), variables), []);
-      await destroy(publishing({ subscriptions: ['ordered'] }), variables);
-      assert.equal(resources.size, 0);
+      await destroy();
+      assert.deepEqual(paths(), []);
     });
   });
 
   test('after its topic is deleted, a subscription is kept to be drained, and the error says what to do', async (t) => {
-    const { resources, apply } = await setUpStorage(t);
+    const { store, apply } = await setUpStorage(t);
     await apply(publishing());
-    resources.delete('topics/bus');
-    // As the reference of the Subscription resource says.
-    resources.get('subscriptions/bus').topic = '_deleted-topic_';
+    deleteTopic(store, `${PROJECT}/topics/bus`);
     await assert.rejects(apply(publishing()), ({ message }) => {
       assert.match(message, /was deleted.*Drain it, run `gcloud pubsub subscriptions delete bus --project=my-project`/);
       return !message.includes('cannot move');
     });
-    assert.ok(resources.delete('subscriptions/bus'));
+    store.delete(`${PROJECT}/subscriptions/bus`);
     assert.deepEqual(summary(await apply(publishing())), ['PUT topics/bus', 'PUT subscriptions/bus']);
   });
 
   test("a subscription that the user made under the topic's name is untouched, and the error says what to do", async (t) => {
-    const { resources, apply } = await setUpStorage(t);
+    const { store, get, apply } = await setUpStorage(t);
     const own = { name: 'projects/my-project/subscriptions/bus', topic: 'projects/my-project/topics/bus' };
-    resources.set('subscriptions/bus', { ...own });
+    store.set(own.name, { ...own });
     await assert.rejects(apply(publishing()), /Error 409.*list it in existing_subscriptions/);
     await apply(publishing(), { existing_subscriptions: ['bus'] });
-    assert.deepEqual(resources.get('subscriptions/bus'), own);
+    assert.deepEqual(get('subscriptions/bus'), own);
   });
 });

@@ -1,38 +1,100 @@
-// What the real provider plans for the state that each release left.
+// Today's module, on what each release's module left.
 import assert from 'node:assert/strict';
-import { test } from 'node:test';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, test } from 'node:test';
 import { deploymentOf } from '../release/deployed.ts';
 import { RELEASES } from '../release/product.ts';
-import { copyOf, planOf } from './support.ts';
+import { setUpDeployment, summary } from './deployment.ts';
+import { assertWorking, harmful } from './running.ts';
+import { planOf } from './support.ts';
 
-const kms_key = 'projects/keys/locations/europe-west1/keyRings/r/cryptoKeys/k';
-const prebuilt = { image: `example.com/worker@sha256:${'a'.repeat(64)}`, function_bundle: 'gs://releases/v1.zip' };
-const [REGISTRY, BUCKET] = ['google_artifact_registry_repository.images[0]', 'google_storage_bucket.releases[0]'];
+const grantsIn = ({ policies }) =>
+  [...policies].flatMap(([name, { bindings }]) =>
+    bindings.flatMap(({ role, members }) => members.map((member) => `${member} ${role} ${name}`)),
+  );
 
-for (const release of RELEASES) {
-  const DEPLOYMENT = deploymentOf(release.name);
-  for (const [title, variables, deleted, openTofu] of [
-    ['as it is', {}, []],
-    ['with OpenTofu', {}, [], true],
-    ['to a key', { kms_key }, [REGISTRY]],
-    ['to a prebuilt release', prebuilt, [REGISTRY, 'google_service_account.this["build"]', BUCKET]],
-  ]) {
-    test(`an upgrade from ${release.name} ${title} replaces no table, topic or dataset`, async () => {
+async function deployedBy(t, release, options) {
+  const deployment = await setUpDeployment(t, options);
+  const { state, google } = release.read('applied.json');
+  deployment.store.load(google);
+  writeFileSync(join(deployment.folder, 'terraform.tfstate'), JSON.stringify(state));
+  return deployment;
+}
+
+const LAST = RELEASES.at(-1);
+
+// Side by side, because the provider spends much of the time asleep.
+describe('an upgrade', { concurrency: 3, timeout: 600_000 }, () => {
+  for (const [release, openTofu] of [...RELEASES.map((each) => [each, false]), [LAST, true]]) {
+    test(`from ${release.name}${openTofu ? ' with OpenTofu' : ''} deletes nothing, keeps every grant, and settles`, async (t) => {
+      const deployment = await deployedBy(t, release, { openTofu });
+      const { store, configure, apply, plan } = deployment;
+      const before = grantsIn(store);
+
+      // These allow deleting data, so that a replacement would really delete it.
+      const { config, variables } = deploymentOf(release.name);
+      await configure(config.pipelines, variables);
+      const writes = await apply();
+      assert.deepEqual(harmful(writes), []);
+      // A release may retire an alert.
+      assert.deepEqual(
+        summary(writes).filter((write) => /^DELETE (?!alertPolicies)/.test(write)),
+        [],
+      );
+      assert.deepEqual(
+        before.filter((grant) => !grantsIn(store).includes(grant)),
+        [],
+      );
+      await assertWorking(deployment);
+      assert.deepEqual(await plan(), []);
+    });
+  }
+
+  const key = { kms_key: 'projects/keys/locations/europe-west1/keyRings/r/cryptoKeys/k', grant_outside: false };
+  const prebuilt = { image: `example.com/worker@sha256:${'a'.repeat(64)}`, function_bundle: 'gs://releases/v1.zip' };
+
+  // The state remembers each create_before_destroy, with which a deletion can form a cycle.
+  test(`from ${LAST.name} can be planned with another change, and loses only what that removes`, async (t) => {
+    const { configure, plan } = await deployedBy(t, LAST);
+    const { config, variables } = deploymentOf(LAST.name);
+    const { ledger: _, ...fewer } = config.pipelines;
+    for (const [pipelines, more, lost] of [
+      [config.pipelines, key, []],
+      [config.pipelines, prebuilt, []],
+      [
+        fewer,
+        {},
+        [
+          'google_bigquery_dataset.this["bank"]',
+          'google_bigquery_table.this["bank.ledger"]',
+          'google_pubsub_topic.this["ledger"]',
+        ],
+      ],
+    ]) {
+      await configure(pipelines, { ...variables, ...more });
+      const losses = (await plan()).filter((change) =>
+        /^google_(bigquery_(dataset|table)|pubsub_topic)\..* (destroyed|replaced)/.test(change),
+      );
+      assert.deepEqual(
+        losses.map((change) => change.split(' ')[0]),
+        lost,
+      );
+    }
+  });
+
+  for (const release of RELEASES) {
+    test(`from ${release.name} to a key replaces the registry, and not the bucket, an account or a program`, async () => {
+      const { config, variables } = deploymentOf(release.name);
       const deployed = release.read('deployed.json');
-      const copy = openTofu ? await copyOf(undefined, { openTofu }) : undefined;
-      const plan = await planOf({
-        ...DEPLOYMENT,
-        variables: { ...DEPLOYMENT.variables, ...variables },
-        deployed,
-        copy,
-      });
+      const plan = await planOf({ config, variables: { ...variables, ...key }, deployed });
       assert.equal(plan.error, undefined);
       const changes = JSON.parse(plan.text).resource_changes.filter(({ change }) => change.before);
       assert.equal(changes.length, deployed.length);
       assert.deepEqual(
         changes.filter(({ change }) => change.actions.includes('delete')).map(({ address }) => address),
-        deleted,
+        ['google_artifact_registry_repository.images'],
       );
     });
   }
-}
+});

@@ -64,7 +64,18 @@ function updateTable({ store, name, headers }, change) {
 function datasetOf(name, sent, old) {
   const datasetReference = { projectId: projectOf(name), datasetId: name.split('/')[3] };
   const location = old?.location ?? sent.location ?? 'US';
-  return { access: old?.access ?? DEFAULT_ACCESS, ...sent, datasetReference, location, ...stamps(name, old) };
+  // The provider sends these as numbers, and Google's JSON gives each 64-bit integer as text.
+  const expiries = Object.entries(sent).flatMap(([key, value]) =>
+    key.endsWith('Ms') && value ? [[key, `${value}`]] : [],
+  );
+  return {
+    access: old?.access ?? DEFAULT_ACCESS,
+    ...sent,
+    ...Object.fromEntries(expiries),
+    datasetReference,
+    location,
+    ...stamps(name, old),
+  };
 }
 
 /** The provider drops columns with this statement before it updates a table, so the update itself is never refused. */
