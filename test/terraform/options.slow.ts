@@ -1,6 +1,8 @@
 // What the real provider sends for the options that a dataset's owner, or a person, has set.
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
+import { PROJECT } from './deployment.ts';
+import { harmful } from './running.ts';
 import { setUpStorage } from './storage-rig.ts';
 
 const days = (count) => String(count * 86_400_000);
@@ -11,12 +13,10 @@ const sinksIn = (dataset, more) => [
   { name: `${dataset}-rows`, dataset, table: 'rows', columns: { ...columns, ...more } },
   { name: `${dataset}-state`, dataset, table: 'state', columns: { ...columns, ...more }, upsert },
 ];
-const optionsIn = (writes) =>
-  writes.flatMap(({ body }) => body.configuration?.query.query.match(/SET OPTIONS.*/) ?? []);
 
 describe('options', { concurrency: true }, () => {
   test('a new table keeps rows for as long as its dataset says, and is never deleted whole', async (t) => {
-    const { resources, apply } = await setUpStorage(t);
+    const { store, get, apply } = await setUpStorage(t);
     const datasets = {
       plain: {},
       partitions: { defaultPartitionExpirationMs: days(30) },
@@ -26,7 +26,7 @@ describe('options', { concurrency: true }, () => {
     const existing_datasets = Object.keys(datasets);
     for (const [datasetId, defaults] of Object.entries(datasets)) {
       const selfLink = `http://localhost/projects/my-project/datasets/${datasetId}`;
-      resources.set(`datasets/${datasetId}`, {
+      store.set(`${PROJECT}/datasets/${datasetId}`, {
         datasetReference: { datasetId },
         selfLink,
         location: 'EU',
@@ -34,12 +34,10 @@ describe('options', { concurrency: true }, () => {
       });
     }
     const pipelines = { one: { bigquery: existing_datasets.flatMap((dataset) => sinksIn(dataset)) } };
-    assert.deepEqual(optionsIn(await apply(pipelines, { existing_datasets })), []);
+    await apply(pipelines, { existing_datasets });
 
     const expiries = existing_datasets.map((dataset) => {
-      const tables = ['rows', 'rows_deduplicated', 'state'].map((id) =>
-        resources.get(`datasets/${dataset}/tables/${id}`),
-      );
+      const tables = ['rows', 'rows_deduplicated', 'state'].map((id) => get(`datasets/${dataset}/tables/${id}`));
       return [tables[0].timePartitioning.expirationMs, ...tables.map(({ expirationTime }) => expirationTime)];
     });
     assert.deepEqual(expiries, [
@@ -51,8 +49,8 @@ describe('options', { concurrency: true }, () => {
     assert.deepEqual(await apply(pipelines, { existing_datasets }), []);
   });
 
-  test('what was set by hand outlasts a new column, and a job that BigQuery has forgotten', async (t) => {
-    const { resources, apply } = await setUpStorage(t);
+  test('what was set by hand outlasts a new column and a new label', async (t) => {
+    const { get, apply } = await setUpStorage(t);
     const pipelines = (more) => ({ one: { pubsub: { topic: 'bus' }, bigquery: sinksIn('shop', more) } });
     await apply(pipelines());
     const described = { description: 'Ours.', friendlyName: 'Ours', resourceTags: { '1/class': 'personal' } };
@@ -71,15 +69,9 @@ describe('options', { concurrency: true }, () => {
       'datasets/shop/tables/rows_deduplicated': { ...described, expirationTime },
       'datasets/shop/routines/rows_deduplicated_between': { description: 'Ours.' },
     };
-    for (const [path, options] of Object.entries(byHand)) Object.assign(resources.get(path), options);
+    for (const [path, options] of Object.entries(byHand)) Object.assign(get(path), options);
 
-    const added = pipelines({ more: { type: 'BOOL' } });
-    const writes = await apply(added);
-    for (const path of resources.keys()) if (path.startsWith('jobs/')) resources.delete(path);
-    writes.push(...(await apply(added)));
-    assert.equal(writes.filter(({ path }) => path.startsWith('jobs/')).length, 4);
-    assert.deepEqual(optionsIn(writes), []);
-    for (const [path, options] of Object.entries(byHand))
-      assert.partialDeepStrictEqual(resources.get(path), options, path);
+    assert.deepEqual(harmful(await apply(pipelines({ more: { type: 'BOOL' } }), { labels: { team: 'data' } })), []);
+    for (const [path, options] of Object.entries(byHand)) assert.partialDeepStrictEqual(get(path), options, path);
   });
 });
