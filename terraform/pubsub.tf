@@ -32,7 +32,7 @@ locals {
     for sink in local.lock.topics : {
       project = lookup(local.filled, sink.project, sink.project)
       name    = lookup(local.filled, sink.name, sink.name)
-      lists   = sink.subscriptions == null ? [] : [[for name in sink.subscriptions : lookup(local.filled, name, name)]]
+      lists   = [for names in [sink.subscriptions] : [for name in names : lookup(local.filled, name, name)] if names != null]
       ordered = sink.ordered
     }
   ]
