@@ -39,7 +39,7 @@ resource "google_cloudfunctions2_function" "autoscaler" {
 
     # The provider records a new source even if the update fails, and never reads it back. It does read this back, so the
     # next apply tries again.
-    environment_variables = { MILLRACE_BUNDLE = local.release_bundle.object }
+    environment_variables = { MILLRACE_BUNDLE = local.release_bundle.object, MILLRACE_BUNDLE_BUCKET = local.release_bundle.bucket }
 
     source {
       storage_source {
