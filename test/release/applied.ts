@@ -4,7 +4,7 @@ import { basename, join } from 'node:path';
 import { setUpDeployment } from '../terraform/deployment.ts';
 import { readJson } from './product.ts';
 
-const SET_UP = /^(\.stand-in|terraform|\.terraform.*|offline\.tf|stand_in_override\.tf)$/;
+const SET_UP = /^(terraform|\.terraform.*|offline\.tf|stand_in_override\.tf)$/;
 
 export async function appliedBy(t, checkout, { config, variables }) {
   const { root, folder, store, apply } = await setUpDeployment(t);

@@ -32,7 +32,13 @@ test('a deployment with a key, a fixed address, a trigger and a shared secret', 
   store.set(KEY, {});
   writeFileSync(join(folder, 'new.tf'), NEW_RESOURCES);
   await configure({ events, other }, variables);
-  const writes = await apply();
+  // A function and a pool that never started still take their names.
+  store.failNext('function build');
+  await assert.rejects(apply(), /Build failed/);
+  const writes = [...store.writes];
+  store.failNext('pool rollout');
+  await assert.rejects(apply(), /startup probe/);
+  await apply();
   await assertWorking(deployment);
   assert.equal(store.get(FUNCTION).kmsKeyName, KEY);
 

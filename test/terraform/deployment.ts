@@ -1,6 +1,6 @@
 // A copy of the module that real Terraform applies to a stand-in for Google of its own.
 import assert from 'node:assert/strict';
-import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { writeLock } from '../../cli/lock/lock.ts';
 import { addProject } from './google/projects.ts';
@@ -26,9 +26,6 @@ export async function setUpDeployment(t, { example, openTofu = false } = {}) {
   store.set(`${PROJECT}/secrets/rabbitmq-url`, {});
 
   writeFileSync(join(folder, 'stand_in_override.tf'), google.provider);
-  const programs = join(root, '.stand-in');
-  mkdirSync(programs);
-  for (const name of ['gcloud', 'bq']) symlinkSync(join(import.meta.dirname, 'fake-cli.js'), join(programs, name));
 
   /** Writes and locks a config of these pipelines, which read a queue of their own name unless they say otherwise. */
   async function configure(pipelines, variables = {}) {
@@ -47,9 +44,8 @@ export async function setUpDeployment(t, { example, openTofu = false } = {}) {
 
   /** Gives what Terraform printed, or throws its errors on one line. */
   async function terraform(...args) {
-    const script = 'export PATH="$1:$PATH" GOOGLE_STAND_IN="$2"; shift 2; exec "$@"';
     const program = openTofu ? 'tofu' : 'terraform';
-    const { code, stdout, output } = await copy.run('sh', ['-c', script, 'sh', programs, url, program, ...args]);
+    const { code, stdout, output } = await copy.run('env', [`GOOGLE_STAND_IN=${url}`, program, ...args]);
     assert.deepEqual(google.faults, []);
     if (code !== 0) throw new Error(errorsIn(output));
     return stdout;

@@ -3,6 +3,8 @@ import assert from 'node:assert/strict';
 import { appendFileSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
+import { addColumns } from '../../lib/sinks/bigquery/add-columns.ts';
+import { TablesApi } from '../../lib/sinks/bigquery/tables-api.ts';
 import { PROJECT, setUpDeployment, summary } from './deployment.ts';
 import { putObject } from './google/storage.ts';
 import { assertWorking, configOf, harmful, POOL, running } from './running.ts';
@@ -19,19 +21,6 @@ const guest = (fields) => ({ guest: { type: 'RECORD', fields: { name: { type: 'S
 const FIRST = pipelinesWith(guest());
 const WIDER = pipelinesWith({ ...guest({ age: { type: 'INT64' } }), total: { type: 'NUMERIC' } });
 const WIDEST = pipelinesWith({ ...WIDER.events.bigquery.columns, paid: { type: 'BOOL' } });
-
-/** As a worker does: it reads the table, and patches it with the etag that it read. */
-async function addField(url, field, record) {
-  const address = `${url}/bigquery/v2/${TABLE}`;
-  const { etag, schema } = await (await fetch(address)).json();
-  (record ? schema.fields.find(({ name }) => name === record) : schema).fields.push(field);
-  const response = await fetch(address, {
-    method: 'PATCH',
-    headers: { 'if-match': etag },
-    body: JSON.stringify({ schema }),
-  });
-  assert.equal(response.status, 200);
-}
 
 test('the life of a deployment', { timeout: 1_200_000 }, async (t) => {
   const deployment = await setUpDeployment(t, { example: 'minimal' });
@@ -71,8 +60,9 @@ test('the life of a deployment', { timeout: 1_200_000 }, async (t) => {
 
   await step('a saved plan leaves the table alone, though a worker has added columns since', async () => {
     await plan();
-    await addField(url, { name: 'total', type: 'NUMERIC' });
-    await addField(url, { name: 'age', type: 'INT64' }, 'guest');
+    const api = new TablesApi('my-project', { BIGQUERY_EMULATOR_HOST: `${url}/bigquery/v2` });
+    const attempt = await addColumns(api, TABLE, WIDER.events.bigquery.columns, t.signal);
+    assert.deepEqual(attempt, { kind: 'done', added: ['guest.age', 'total'] });
     assert.deepEqual(harmful(await apply('saved.tfplan')), []);
     await assertWorking(deployment);
     assert.deepEqual(await columnsOf('worker'), ['guest', 'total']);
@@ -93,9 +83,9 @@ test('the life of a deployment', { timeout: 1_200_000 }, async (t) => {
 
     assert.ok(!summary(await apply()).some((write) => write.startsWith('gcloud builds')), 'It was built twice.');
     const { image, bundle, worker } = running(store);
-    const { release } = JSON.parse(worker);
+    const { bucket, release } = JSON.parse(worker);
     assert.notEqual(image, before.image);
-    assert.deepEqual([image.split(':')[1], bundle], [release, `bundles/${release}.zip`]);
+    assert.deepEqual([image.split(':')[1], bundle], [release, `gs://${bucket}/bundles/${release}.zip`]);
     assert.equal(store.get(POOL).scaling.manualInstanceCount, 7);
     await assertWorking(deployment);
   });
@@ -107,20 +97,33 @@ test('the life of a deployment', { timeout: 1_200_000 }, async (t) => {
     await assert.rejects(apply(), /startup probe/);
     await assert.rejects(apply(), /workers still run an earlier revision.*startup probe/);
     assert.equal(running(store).image, before);
+
+    // As the error advises.
+    await apply('-replace=module.millrace.google_cloud_run_v2_worker_pool.workers');
+    await assertWorking(deployment);
   });
 
   const image = `example.com/worker@sha256:${'a'.repeat(64)}`;
-  const prebuilt = (version) => ({ labels, image, function_bundle: `gs://releases/${version}.zip` });
+  async function configurePrebuilt(bucket) {
+    store.set(`buckets/${bucket}`, {});
+    putObject(store, bucket, { name: 'autoscaler.zip' }, Buffer.from(bucket));
+    await configure(WIDER, { labels, image, function_bundle: `gs://${bucket}/autoscaler.zip` });
+  }
 
-  await step('a move to a prebuilt release works, and so does its next bundle', async () => {
-    store.set('buckets/releases', {});
-    for (const version of ['v1', 'v2']) {
-      putObject(store, 'releases', { name: `${version}.zip` }, Buffer.from(version));
-      await configure(WIDER, prebuilt(version));
-      assert.deepEqual(harmful(await apply()), []);
-      assert.partialDeepStrictEqual(running(store), { image, bundle: `${version}.zip` });
-      await assertWorking(deployment);
-    }
+  await step('a move to a prebuilt release works', async () => {
+    await configurePrebuilt('releases-1');
+    assert.deepEqual(harmful(await apply()), []);
+    assert.partialDeepStrictEqual(running(store), { image, bundle: 'gs://releases-1/autoscaler.zip' });
+    await assertWorking(deployment);
+  });
+
+  await step('so does its next bundle, even if it fails once and only its bucket differs', async () => {
+    await configurePrebuilt('releases-2');
+    store.failNext('function build');
+    await assert.rejects(apply(), /Build failed: an internal error/);
+    await apply();
+    assert.equal(running(store).bundle, 'gs://releases-2/autoscaler.zip');
+    await assertWorking(deployment);
   });
 
   const table = structuredClone(store.get(TABLE));

@@ -6,6 +6,9 @@ import { createLog } from '../../lib/telemetry/log.ts';
 import { PROJECT } from './deployment.ts';
 import { rolesOn } from './google/iam.ts';
 
+// Each download of a bundle adds a listener that removes its folder at exit.
+process.setMaxListeners(50);
+
 const REGION = `${PROJECT}/locations/europe-west1`;
 export const POOL = `${REGION}/workerPools/millrace`;
 export const FUNCTION = `${REGION}/functions/millrace-autoscaler`;
@@ -15,9 +18,10 @@ const emailOf = (role) => `millrace-${role}@my-project.iam.gserviceaccount.com`;
 export function running(store) {
   const [{ image, env }] = store.get(store.get(POOL).latestReadyRevision).containers;
   const { buildConfig, serviceConfig } = store.get(FUNCTION);
+  const { bucket, object } = buildConfig.source.storageSource;
   return {
     image,
-    bundle: buildConfig.source.storageSource.object,
+    bundle: `gs://${bucket}/${object}`,
     worker: env.find(({ name }) => name === 'MILLRACE_DEPLOYMENT').value,
     autoscaler: serviceConfig.environmentVariables.MILLRACE_DEPLOYMENT,
   };

@@ -8,7 +8,7 @@ const ADDRESSES = [
   'google_bigquery_table.this',
   'google_bigquery_table.deduplicated',
   'google_bigquery_routine.deduplicated_between',
-  'terraform_data.partition_expiry',
+  'terraform_data.table_option',
   'terraform_data.tables_fit',
   'terraform_data.taken_back',
 ];

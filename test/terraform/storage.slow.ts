@@ -1,4 +1,6 @@
 import assert from 'node:assert/strict';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { describe, test } from 'node:test';
 import { STANDARD_COLUMNS } from '../../lib/sinks/bigquery/table.ts';
 import { ACCEPTED, BINARY, setUpBigQuery, TABLE } from '../lib/sinks/support.ts';
@@ -59,6 +61,39 @@ describe('storage', { concurrency: true, timeout: 600_000 }, () => {
       await destroy();
       assert.deepEqual(paths(), []);
     });
+  });
+
+  test('max_staleness is set on a new table, changed and cleared, and only when it differs', async (t) => {
+    const { get, apply } = await setUpStorage(t);
+    const columns = { id: { type: 'STRING' }, at: { type: 'TIMESTAMP' } };
+    const table = { dataset: 'streaming', table: 'events', columns };
+    for (const [max_staleness, statements, stored] of [
+      ['90s', 1, '0-0 0 0:1:30'],
+      [undefined, 0, '0-0 0 0:1:30'],
+      ['90s', 0, '0-0 0 0:1:30'],
+      ['0s', 1, undefined],
+    ]) {
+      const writes = await apply({
+        one: { bigquery: { ...table, upsert: { key: 'id', sequence: 'at', max_staleness } } },
+      });
+      assert.equal(writes.filter(({ method }) => method === 'bq query').length, statements);
+      assert.equal(get(EVENTS).maxStaleness, stored);
+    }
+  });
+
+  // The one change for which the provider writes a whole table, since a module cannot ignore it without a warning.
+  test("a change of the provider's default_labels keeps the columns, fields and policy tags that others added", async (t) => {
+    const { folder, get, apply } = await setUpStorage(t);
+    const pipelines = { one: writer(nested(2)) };
+    await apply(pipelines);
+    const { fields } = get(EVENTS).schema;
+    fields.find(({ name }) => name === 'a').fields.push({ name: 'b', type: 'STRING', mode: 'NULLABLE' });
+    fields.push({ name: 'later', type: 'STRING', mode: 'NULLABLE' });
+    fields[0].policyTags = { names: ['projects/my-project/locations/eu/taxonomies/1/policyTags/2'] };
+    writeFileSync(join(folder, 'labels_override.tf'), 'provider "google" { default_labels = { team = "data" } }');
+    await apply(pipelines);
+    assert.deepEqual(get(EVENTS).schema.fields, fields);
+    assert.equal(get(EVENTS).labels.team, 'data');
   });
 
   test('stored data outlives every change', { concurrency: 1 }, async (t) => {

@@ -46,8 +46,8 @@ async function createEnvironment(): Promise<NodeJS.ProcessEnv> {
   }
   const mirror = JSON.stringify(plugins);
   writeFileSync(settings, `provider_installation {\n  filesystem_mirror { path = ${mirror} }\n}\n`);
-  // First on PATH, so that no provisioner finds the real one.
-  symlinkSync(join(import.meta.dirname, 'fake-gcloud.js'), join(scratch, 'gcloud'));
+  // First on PATH, so that no provisioner finds the real ones.
+  for (const name of ['gcloud', 'bq']) symlinkSync(join(import.meta.dirname, 'fake-cli.js'), join(scratch, name));
   return {
     PATH: [scratch, bin, tofu.bin, process.env.PATH].join(delimiter),
     HOME: scratch,

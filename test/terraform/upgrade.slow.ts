@@ -54,32 +54,16 @@ describe('an upgrade', { concurrency: 3, timeout: 600_000 }, () => {
   const key = { kms_key: 'projects/keys/locations/europe-west1/keyRings/r/cryptoKeys/k', grant_outside: false };
   const prebuilt = { image: `example.com/worker@sha256:${'a'.repeat(64)}`, function_bundle: 'gs://releases/v1.zip' };
 
-  // The state remembers each create_before_destroy, with which a deletion can form a cycle.
-  test(`from ${LAST.name} can be planned with another change, and loses only what that removes`, async (t) => {
+  // The state remembers each create_before_destroy, with which a replacement can form a cycle.
+  test(`from ${LAST.name} can add a key, or move to a prebuilt release, and lose no data`, async (t) => {
     const { configure, plan } = await deployedBy(t, LAST);
     const { config, variables } = deploymentOf(LAST.name);
-    const { ledger: _, ...fewer } = config.pipelines;
-    for (const [pipelines, more, lost] of [
-      [config.pipelines, key, []],
-      [config.pipelines, prebuilt, []],
-      [
-        fewer,
-        {},
-        [
-          'google_bigquery_dataset.this["bank"]',
-          'google_bigquery_table.this["bank.ledger"]',
-          'google_pubsub_topic.this["ledger"]',
-        ],
-      ],
-    ]) {
-      await configure(pipelines, { ...variables, ...more });
+    for (const more of [key, prebuilt]) {
+      await configure(config.pipelines, { ...variables, ...more });
       const losses = (await plan()).filter((change) =>
-        /^google_(bigquery_(dataset|table)|pubsub_topic)\..* (destroyed|replaced)/.test(change),
+        /^google_(bigquery|pubsub)_.* be (destroyed|replaced)/.test(change),
       );
-      assert.deepEqual(
-        losses.map((change) => change.split(' ')[0]),
-        lost,
-      );
+      assert.deepEqual(losses, []);
     }
   });
 

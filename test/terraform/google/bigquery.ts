@@ -1,4 +1,4 @@
-// BigQuery's datasets, tables, routines and jobs. It runs no SQL, but for the one statement that loses data.
+// BigQuery's datasets, tables, routines and jobs. Of SQL, it runs only the statement that loses data.
 import { newEtag, PROJECT_NUMBER, patched, projectOf, Refusal } from './store.ts';
 
 /** BigQuery answers with the older names of types. */
@@ -18,8 +18,9 @@ const stamps = (name, old) => ({
 });
 
 const answered = (fields) =>
-  fields.map((field) => ({
+  fields.map(({ policyTags, ...field }) => ({
     ...field,
+    ...(policyTags?.names?.length && { policyTags }),
     type: LEGACY_TYPES[field.type] ?? field.type,
     ...(field.fields && { fields: answered(field.fields) }),
   }));
@@ -50,7 +51,9 @@ function tableOf(store, name, sent, old) {
   if (old?.type === 'TABLE') refuseLoss(old.schema?.fields ?? [], schema?.fields ?? []);
   const { location } = store.get(parentOf(name));
   const type = sent.view ? 'VIEW' : 'TABLE';
-  return { ...sent, schema, type, location, numRows: old?.numRows ?? '0', ...stamps(name, old) };
+  // Only SQL sets maxStaleness: the API drops it.
+  const { maxStaleness } = old ?? {};
+  return { ...sent, schema, type, location, maxStaleness, numRows: old?.numRows ?? '0', ...stamps(name, old) };
 }
 
 function updateTable({ store, name, headers }, change) {

@@ -54,6 +54,17 @@ function updateTable(store, [id], { project_id, time_partitioning_expiration }) 
   return `Table '${id}' successfully updated.`;
 }
 
+/** Knows the one statement that the module runs. BigQuery gives an interval back as `YEARS-MONTHS DAYS H:M:S`. */
+function setStaleness(store, [sql]) {
+  const statement = /^ALTER TABLE `(.+)\.(\w+)\.(.+)` SET OPTIONS \(max_staleness = (?:NULL|INTERVAL (\d+) SECOND)\)$/;
+  const [, project, dataset, name, seconds] = statement.exec(sql);
+  const table = store.get(`projects/${project}/datasets/${dataset}/tables/${name}`);
+  table.maxStaleness =
+    seconds && `0-0 0 ${Math.floor(seconds / 3600)}:${Math.floor(seconds / 60) % 60}:${seconds % 60}`;
+  table.etag = newEtag();
+  return `Altered ${project}.${dataset}.${name}`;
+}
+
 const READS = {
   'gcloud builds describe': (store, [id], { project }) => store.get(`projects/${project}/builds/${id}`).status,
   'gcloud storage objects describe': (store, [address]) => `name: ${store.get(objectName(address)).name}`,
@@ -64,17 +75,14 @@ const WRITES = {
   'gcloud builds submit': submitBuild,
   'gcloud storage rm': (store, [address]) => store.delete(objectName(address)) && '',
   'bq update': updateTable,
+  'bq query': setStaleness,
 };
-
-/** The flags whose value may be the next argument. */
-const SPACED = ['--time_partitioning_expiration', '--project_id'];
 
 export function runCommand(store, args) {
   const [words, flags] = [[], {}];
-  for (const rest = [...args]; rest.length > 0; ) {
-    const arg = rest.shift();
+  for (const arg of args) {
     const [, flag, value] = /^--?([\w-]+)(?:=(.*))?$/s.exec(arg) ?? [];
-    if (flag) flags[flag] = SPACED.includes(arg) ? rest.shift() : value;
+    if (flag) flags[flag] = value;
     else words.push(arg);
   }
   const found = Object.entries({ ...READS, ...WRITES }).find(([each]) => `${words.join(' ')} `.startsWith(`${each} `));
