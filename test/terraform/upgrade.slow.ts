@@ -9,10 +9,18 @@ import { setUpDeployment, summary } from './deployment.ts';
 import { assertWorking, harmful } from './running.ts';
 import { planOf } from './support.ts';
 
-const grantsIn = ({ policies }) =>
-  [...policies].flatMap(([name, { bindings }]) =>
-    bindings.flatMap(({ role, members }) => members.map((member) => `${member} ${role} ${name}`)),
-  );
+const grantsIn = ({ bindings = [] } = {}) =>
+  bindings.flatMap(({ role, members }) => members.map((member) => `${member} ${role}`));
+
+/** Those that any write left out, even if a later one put them back: workers run all through an upgrade. */
+const revoked = (policies, writes) =>
+  writes
+    .flatMap(({ method, name, body }) => {
+      if (method === 'setIamPolicy') return [[name, body.policy]];
+      // Cloud Storage has a path of its own for a policy.
+      return name.endsWith('/iam') ? [[`buckets/${name.split('/')[1]}`, body]] : [];
+    })
+    .flatMap(([name, policy]) => grantsIn(policies[name]).filter((grant) => !grantsIn(policy).includes(grant)));
 
 async function deployedBy(t, release, options) {
   const deployment = await setUpDeployment(t, options);
@@ -30,7 +38,7 @@ describe('an upgrade', { concurrency: 3, timeout: 600_000 }, () => {
     test(`from ${release.name}${openTofu ? ' with OpenTofu' : ''} deletes nothing, keeps every grant, and settles`, async (t) => {
       const deployment = await deployedBy(t, release, { openTofu });
       const { store, configure, apply, plan } = deployment;
-      const before = grantsIn(store);
+      const { policies } = structuredClone(store.toJSON());
 
       // These allow deleting data, so that a replacement would really delete it.
       const { config, variables } = deploymentOf(release.name);
@@ -42,10 +50,7 @@ describe('an upgrade', { concurrency: 3, timeout: 600_000 }, () => {
         summary(writes).filter((write) => /^DELETE (?!alertPolicies)/.test(write)),
         [],
       );
-      assert.deepEqual(
-        before.filter((grant) => !grantsIn(store).includes(grant)),
-        [],
-      );
+      assert.deepEqual(revoked(policies, writes), []);
       await assertWorking(deployment);
       assert.deepEqual(await plan(), []);
     });
