@@ -32,7 +32,7 @@ const outside = (planned) =>
     .sort();
 
 describe('in a company', { concurrency: 2 }, () => {
-  test('a prebuilt release runs no program, keeps what the function is built with, and gets its transform', async (t) => {
+  test('a prebuilt release needs no program, keeps what the function is built with, and gets its transform', async (t) => {
     const planned = await plan({}, { ...CONFIG, pipelines: { events: { ...events, transform: 'redact.js' } } });
     assert.equal(pool(planned).template[0].containers[0].image, PREBUILT.image);
     const { bucket, object } = fn(planned).build_config[0].source[0].storage_source[0];
@@ -41,8 +41,8 @@ describe('in a company', { concurrency: 2 }, () => {
       ({ provisioners }) => provisioners,
     );
     assert.ok(running.some(({ address }) => address === 'terraform_data.build'));
-    // What a destroy leaves behind is recorded only then.
-    for (const { address } of running.filter(({ name }) => name !== 'left_behind')) {
+    // The others keep the list of what is left behind, with sh alone, and fail no apply without it.
+    for (const { address } of running.filter(({ type, name }) => type === 'terraform_data' && name !== 'taken_back')) {
       assert.deepEqual(resourcesOf(planned, address), [], address);
     }
     assert.equal(
