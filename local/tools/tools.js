@@ -80,7 +80,7 @@ export const TOOLS = {
     ],
     locate: locateTerraform,
   },
-  opentofu: { title: 'OpenTofu', packages: ['opentofu>=1.9,<2'], locate: anyVersion('tofu') },
+  opentofu: { title: 'OpenTofu', packages: ['opentofu>=1.10,<2'], locate: anyVersion('tofu') },
   protoc: { title: 'protoc 32 or later', packages: ['libprotobuf>=6.32'], locate: atLeast('protoc', 32) },
   gcloud: { title: 'The Google Cloud CLI', packages: ['google-cloud-sdk'], locate: anyVersion('gcloud') },
 };
