@@ -18,7 +18,7 @@ locals {
     !can(filesha256(var.config_file)) ? "${var.config_file} cannot be read. Set config_file to its path, such as \"$${path.module}/millrace.yaml\"." :
     local.found_lock == null ? "${var.config_file} has no lock beside it, or a damaged one. Run: ${local.lock_command}" :
     !local.is_locked ? "The lock is from another version of Millrace. With the CLI of this module's version, ${local.written_by.version}, run: ${local.lock_command}" :
-    length(local.changed_files) > 0 ? "The lock is stale, since ${join(", ", slice(local.changed_files, 0, min(5, length(local.changed_files))))} changed or went missing. Run: ${local.lock_command}" : ""
+    length(local.changed_files) > 0 ? "The lock is stale, since ${join(", ", slice(local.changed_files, 0, min(5, length(local.changed_files))))} changed. Run: ${local.lock_command}" : ""
   )
 
   # What Google allows. The CLI checked the rest of each name, with placeholders for its variables.

@@ -1,6 +1,6 @@
 // The files that a lock was made from, with their hashes. The plan compares them, and so finds a lock that is stale.
 import { hash } from 'node:crypto';
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, readFileSync, statSync } from 'node:fs';
 import { join, relative, sep } from 'node:path';
 import { UserError } from '../../lib/errors.ts';
 
@@ -12,6 +12,8 @@ export const pathFrom = (folder: string, file: string) => relative(folder, file)
 
 /** Git may check a text file out with either line ending, and both must give one lock. */
 function hashesOf(file: string): string[] {
+  // The plan takes the hash of what is absent, or is a folder, to be empty.
+  if (!existsSync(file) || !statSync(file).isFile()) return [''];
   const bytes = readFileSync(file).toString('latin1');
   const unix = bytes.replaceAll('\r\n', '\n');
   const forms = bytes.includes('\0') ? [bytes] : [unix, unix.replaceAll('\n', '\r\n'), bytes];

@@ -24,6 +24,9 @@ const hasSecret = (text: unknown): text is string =>
 function placeholderUrl(url: unknown, scheme: string): unknown {
   if (Array.isArray(url)) return url.map((each) => placeholderUrl(each, scheme));
   if (!hasSecret(url)) return url;
+  // With secrets only for a user or a password, the rest of the address can be checked as it stands.
+  const known = url.replace(/(?<=:\/\/).*@/, (login) => login.replace(VARIABLE, 'secret'));
+  if (!hasSecret(known)) return known;
   const host = hash('sha256', url.replace(/^.*(@|:\/\/)|\?.*/g, '')).slice(0, 16);
   return `${/^[\w+]+(?=:\/\/)/.exec(url)?.[0] ?? scheme}://${host}.secret.invalid`;
 }

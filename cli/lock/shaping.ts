@@ -16,7 +16,7 @@ import { pathFrom } from './inputs.ts';
 interface Bundled {
   /** Absent if no pipeline has a transform or a schema. */
   bundle: string | undefined;
-  /** Every file that went into it. */
+  /** Every path that decided it. */
   files: string[];
 }
 
@@ -26,9 +26,9 @@ export async function bundleShaping(config: Config, folder: string): Promise<Bun
   const imported = new Set<string>();
   await forEachPipeline(config, async ({ transform, decode }) => {
     if (transform && !contents.has(transform)) {
-      const { code, files } = await bundleTransform(transform);
+      const { code, files, consulted } = await bundleTransform(transform);
       contents.set(transform, code);
-      for (const file of files) imported.add(file);
+      for (const file of [...files, ...consulted]) imported.add(file);
     }
     for (const file of (await loadFormat(decode)).files ?? []) {
       // Workers have Google's own files.

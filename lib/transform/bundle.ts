@@ -2,13 +2,9 @@
 import { readFileSync } from 'node:fs';
 import { codeOf, FileError } from '../errors.ts';
 import { readFault, readStart } from '../text/files.ts';
+import type { Bundle } from './bundler/build.ts';
 
-export interface Bundle {
-  /** An ES module that imports only Node's own, and ends in its source map. It is the same on every machine. */
-  code: string;
-  /** The transform, and then every other file that decided the code. */
-  files: string[];
-}
+export type { Bundle };
 
 /** A bundle's first line. */
 const MARKER = '// Bundled by Millrace. Edit the transform that it was made from.\n';
@@ -17,7 +13,7 @@ const MARKER = '// Bundled by Millrace. Edit the transform that it was made from
 export async function bundleTransform(file: string): Promise<Bundle> {
   try {
     if (readStart(file, MARKER.length).toString() === MARKER)
-      return { code: readFileSync(file, 'utf8'), files: [file] };
+      return { code: readFileSync(file, 'utf8'), files: [file], consulted: [] };
   } catch (error) {
     const fix = codeOf(error) === 'ENOENT' ? "; its path starts at the config's folder" : '';
     throw new FileError(`${file}: ${readFault(error)}${fix}`, [file]);

@@ -47,9 +47,10 @@ describe('a lock', { concurrency: 2 }, () => {
     ],
     ['is older than the config', (at) => appendFileSync(at('millrace.yaml'), 'name: b'), /since millrace.yaml changed/],
     ['is older than an import', (at) => appendFileSync(at('a.ts'), '//'), /since a.ts changed/],
+    ['is older than a new file', (at) => writeFileSync(at('tsconfig.json'), '{}'), /since tsconfig.json changed/],
     ['is older than a package', (at) => appendFileSync(at('node_modules/b/index.js'), '//'), /b\/index.js changed/],
     ["is older than the packages' lock", (at) => appendFileSync(at('package-lock.json'), ' '), /package-lock.json/],
-    ['lacks its bundle', (at) => rmSync(at('millrace.bundle')), /millrace.bundle changed or went missing/],
+    ['lacks its bundle', (at) => rmSync(at('millrace.bundle')), /millrace.bundle changed/],
   ]) {
     test(`that ${what} fails the plan with one error, and the command to run`, async () => {
       const { error, config_file } = await planAfter(change);

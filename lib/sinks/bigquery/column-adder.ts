@@ -19,7 +19,10 @@ const LONGEST_REST_MS = 300_000;
 /** Fewer in a row are the usual work of a race. */
 const FAILURES_TO_LOG = 8;
 
-const TURNED_OFF: Obstacle = { cause: 'add_columns is false', fix: 'Add them yourself. `millrace check` says how.' };
+const TURNED_OFF: Obstacle = {
+  cause: 'add_columns is false',
+  fix: 'Add them yourself. `millrace check` says how. Terraform sets that for its existing_tables.',
+};
 const NO_ANSWER: Attempt = {
   kind: 'failed',
   cause: "BigQuery's REST API does not answer",

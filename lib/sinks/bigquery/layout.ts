@@ -7,7 +7,7 @@ import { planColumns, type TableColumn, type TypedColumn } from './columns/plan.
 import type { BigqueryConfig } from './config.ts';
 import { OFFSET_COLUMN } from './definition.ts';
 import { type Described, describeRow } from './descriptor.ts';
-import { type TableField, typeName } from './schema.ts';
+import { needsConfig, type TableField, typeName } from './schema.ts';
 import type { StandardColumn } from './table.ts';
 import { UnfitTable } from './unfit-table.ts';
 import { PSEUDOCOLUMNS, planUpsert, type UpsertLayout } from './upsert.ts';
@@ -191,6 +191,7 @@ function toTableColumn(field: TableField): TableColumn {
     type: typeName(field),
     mode: String(field.mode),
     hasDefault: !!field.defaultValueExpression,
+    needsConfig: needsConfig(field),
     maxLength: Number(field.maxLength ?? 0),
     precision: Number(field.precision ?? 0),
     scale: Number(field.scale ?? 0),

@@ -1,5 +1,5 @@
 // Compares a table's schema with the columns that it should have. It reads the fields of both of BigQuery's APIs.
-import type { ColumnConfig } from './columns/config.ts';
+import { type ColumnConfig, MAX_DESCRIPTION } from './columns/config.ts';
 
 /** The parts of TableFieldSchema that matter here. */
 export interface TableField {
@@ -68,10 +68,26 @@ export function extendSchema(fields: readonly TableField[], wanted: WantedColumn
     extended.fields.push(column ? extend(field, column) : field);
   }
   for (const entry of unmatched.values()) {
-    extended.fields.push(newField(entry));
+    extended.fields.push(newField(marked(entry)));
     extended.added.push(prefix + entry[0]);
   }
   return extended;
+}
+
+/**
+ * Ends the description of a column that a worker added with a `from` or a `unit`. During a deploy, workers with the old
+ * config see that column too, and would otherwise fill it from whatever field has its name.
+ */
+const MARK = "Millrace fills this as its config's `from` or `unit` says.";
+
+export const needsConfig = ({ description }: TableField) => !!description?.endsWith(MARK);
+
+function marked([name, column]: [string, ColumnConfig]): [string, ColumnConfig] {
+  const { from = name, unit, description = '' } = column;
+  const fields = column.fields && Object.fromEntries(Object.entries(column.fields).map(marked));
+  if (from === name && !unit) return [name, { ...column, fields }];
+  const room = description.slice(0, MAX_DESCRIPTION - MARK.length - 1).toWellFormed();
+  return [name, { ...column, fields, description: `${room} ${MARK}`.trimStart() }];
 }
 
 /** As the REST API takes it. */

@@ -1,5 +1,5 @@
 // Runs esbuild on one transform.
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import * as esbuild from 'esbuild';
 import { describe, FileError } from '../../errors.ts';
 import { ignore } from '../../waiting.ts';
@@ -8,13 +8,22 @@ import { Inputs, MAX_CODE_BYTES, TOO_LARGE } from './inputs.ts';
 import { finish } from './output.ts';
 import { tsconfigsOf } from './project.ts';
 
+export interface Bundle {
+  /** An ES module that imports only Node's own, and ends in its source map. It is the same on every machine. */
+  code: string;
+  /** The transform, and then every other file that decided the code. */
+  files: string[];
+  /** Paths at which a new file, or a link that leads elsewhere, would change it too. Most do not exist. */
+  consulted: string[];
+}
+
 /** CommonJS needs it for Node's own modules. */
 const REQUIRE = 'const require = (await import("node:module")).createRequire(import.meta.url);';
 
 let lastBuild: Promise<unknown> = Promise.resolve();
 
 /** One at a time, since each ends esbuild's process, which would otherwise last as long as the worker. */
-export function build(file: string, marker: string): Promise<{ code: string; files: string[] }> {
+export function build(file: string, marker: string): Promise<Bundle> {
   const attempt = () => run(file, marker).finally(esbuild.stop);
   const bundle = lastBuild
     .then(attempt)
@@ -29,7 +38,7 @@ export function build(file: string, marker: string): Promise<{ code: string; fil
   return bundle;
 }
 
-async function run(file: string, marker: string): Promise<{ code: string; files: string[] }> {
+async function run(file: string, marker: string): Promise<Bundle> {
   const inputs = new Inputs(file);
   try {
     const tsconfigs = tsconfigsOf(inputs.folder);
@@ -61,7 +70,8 @@ async function run(file: string, marker: string): Promise<{ code: string; files:
     });
     const [map, code] = outputFiles.map(({ text }) => text) as [string, string];
     if (Buffer.byteLength(code) > MAX_CODE_BYTES) throw new FileError(`${file}: ${TOO_LARGE}`, inputs.files);
-    return { code: finish(code, map, Object.keys(metafile.inputs)), files: inputs.files };
+    const consulted = [...inputs.consulted, join(dirname(file), 'tsconfig.json')];
+    return { code: finish(code, map, Object.keys(metafile.inputs)), files: inputs.files, consulted };
   } catch (error) {
     const { errors } = error as Partial<esbuild.BuildFailure>;
     throw errors?.length ? new FileError(explain(errors, inputs), [...inputs.files, ...inputs.missing]) : error;

@@ -43,10 +43,14 @@ const BLANK_MAP = mapComment('{"version":3,"sources":["package:"],"mappings":"AA
 
 const ADDON = 'is a native addon, which cannot be deployed; use a package that is written in JavaScript';
 
+/** esbuild would bundle every file that such a name could match, keys and `.env` included. */
+const COMPUTED = 'imports files by a computed name; write each name in an import of its own';
+
 /** As code, a large file would need a larger map, and several times its size in memory to compile. */
 function jsonModule(text: string): OnLoadResult {
   try {
-    JSON.parse(text);
+    // esbuild would take an object with this key for a compiled module, and import only its `default`.
+    if (JSON.parse(text)?.__esModule) return { contents: text, loader: 'json' };
     return { contents: `module.exports = JSON.parse(${JSON.stringify(text)});${BLANK_MAP}`, loader: 'js' };
   } catch {
     // esbuild names the line.
@@ -65,6 +69,9 @@ export class Inputs {
   readonly missing = new Set<string>();
   readonly #entry: string;
   readonly #read = new Set<string>();
+  /** The user's files that an import names in full. */
+  readonly #named = new Set<string>();
+  readonly #consulted = new Set<string>();
   #bytes = 0;
 
   readonly plugin: Plugin = {
@@ -90,6 +97,11 @@ export class Inputs {
     return [this.file, ...others.map((path) => this.pathOf(path)).sort()];
   }
 
+  /** Paths that decided what an import leads to, as links or by being absent. */
+  get consulted(): string[] {
+    return [...this.#consulted].map((path) => resolve(dirname(this.file), relative(this.folder, path)));
+  }
+
   add(...paths: (string | undefined)[]): void {
     for (const path of paths) if (path) this.#read.add(path);
   }
@@ -111,32 +123,47 @@ export class Inputs {
   /** Where this gives nothing, esbuild resolves the import in its usual way, or reports it. */
   async #resolve(build: PluginBuild, args: OnResolveArgs): Promise<OnResolveResult | undefined> {
     const { kind, resolveDir } = args;
-    const own = (path: string) => ({ path: relative(this.folder, path).replaceAll(sep, '/'), namespace: OWN });
+    const own = (path: string) => {
+      this.#named.add(path);
+      return { path: relative(this.folder, path).replaceAll(sep, '/'), namespace: OWN };
+    };
     if (kind === 'entry-point') return own(this.#entry);
     const path = args.path.startsWith('file:') ? fileURLToPath(args.path) : args.path;
     const isPath = path.startsWith('.') || isAbsolute(path);
     const isFromPackage = !this.isOwn(args.importer);
-    if (isBuiltin(path) || (isFromPackage && (isPath || kind === 'import-statement'))) return undefined;
+    if (isBuiltin(path) || (isFromPackage && isPath)) return undefined;
 
     const found = await build.resolve(path, { kind, resolveDir, pluginData: true });
     const isMissing = found.errors.length > 0;
     // Packages ask for optional ones only when they need them. As in Node, that call is what fails.
-    if (isFromPackage) return isMissing ? { external: true } : undefined;
+    if (isFromPackage && isMissing) return kind === 'import-statement' ? undefined : { external: true };
+    if (isFromPackage) return found.namespace === 'file' && this.isOwn(found.path) ? own(found.path) : undefined;
+    const paths = isPath ? Inputs.#pathsFor(resolve(resolveDir, path)) : [];
     if (isMissing) {
-      const paths = ['', ...Inputs.EXTENSIONS].map((ending) => resolve(resolveDir, path + ending));
       for (const each of isPath ? paths : [manifestOf(resolveDir)]) if (each) this.missing.add(each);
       return undefined;
     }
+    const match = paths.findIndex((each) => existsSync(each) && realpathSync(each) === found.path);
+    for (const each of match === -1 ? paths : paths.slice(0, match + 1)) this.#consulted.add(each);
+    // The `imports` in the user's package.json decide where such a name leads.
+    if (path.startsWith('#')) this.add(manifestOf(resolveDir));
     if (found.path.endsWith('.node')) return { errors: [{ text: `${path} ${ADDON}` }] };
     if (found.namespace !== 'file' || !this.isOwn(found.path)) return undefined;
-    // A workspace's package, or one of the `imports` in the user's package.json.
+    // A workspace's package.
     if (!isPath) this.add(manifestOf(dirname(found.path)));
     return own(found.path);
+  }
+
+  /** Where esbuild looks for a relative import, in its order. */
+  static #pathsFor(path: string): string[] {
+    const inFolder = ['package.json', ...Inputs.EXTENSIONS.map((ending) => `index${ending}`)];
+    return [path, ...Inputs.EXTENSIONS.map((ending) => path + ending), ...inFolder.map((name) => join(path, name))];
   }
 
   #load(args: OnLoadArgs): OnLoadResult {
     const path = resolve(this.folder, args.path);
     const isOwn = this.isOwn(path);
+    if (isOwn && !this.#named.has(path)) return { errors: [{ text: COMPUTED }] };
     this.add(path, isOwn ? undefined : manifestOf(dirname(path)));
     // A package may catch this, and do without.
     if (path.endsWith('.node'))

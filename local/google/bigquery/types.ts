@@ -22,8 +22,8 @@ export interface Column {
   mode?: 'NULLABLE' | 'REQUIRED' | 'REPEATED' | undefined;
   /** Of a RECORD. */
   fields?: readonly Column[] | undefined;
-  /** Its description, policy tags and so on, which only the REST API shows. */
-  properties?: object | undefined;
+  /** Its description, and what only the REST API shows, such as policy tags. */
+  properties?: { description?: unknown } | undefined;
 }
 
 export interface Table {
@@ -79,13 +79,13 @@ export function toSchemaFields(
   withProperties = false,
 ): SchemaField[] {
   return columns.map(({ name, type, mode = 'NULLABLE', fields, properties }) => {
-    const element = rangeElement(type);
+    const [element, description] = [rangeElement(type), properties?.description];
     return {
       name,
       mode,
       ...(element ? { type: 'RANGE', rangeElementType: { type: element } } : { type: names[type] ?? type }),
       ...(fields && { fields: toSchemaFields(fields, names, withProperties) }),
-      ...(withProperties && properties),
+      ...(withProperties ? properties : typeof description === 'string' && { description }),
     };
   });
 }

@@ -1,6 +1,6 @@
 // Which files a lock bundles and follows, and what it refuses.
 import assert from 'node:assert/strict';
-import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { writeLock } from '../../../cli/lock/lock.ts';
@@ -11,7 +11,7 @@ import { Transforms } from '../../../lib/transform/index.ts';
 import { loadShaping } from '../../../lib/worker/shaping.ts';
 import { folderWith } from '../../support/files.ts';
 import { millrace } from '../../support/worker.ts';
-import { locked, SINK, VALID } from './support.ts';
+import { locked, readLocks, SINK, VALID } from './support.ts';
 
 const TRANSFORMED = `${VALID}    transform: ./shop.ts\n`;
 const DECODED = `${VALID}    decode: { format: protobuf, schema: protos/shop/order.proto, message: Order }\n`;
@@ -49,6 +49,7 @@ test('a bundle has what the config needs and no more, and is the same on every m
     'note.txt',
     ...schemas,
     'shop.ts',
+    'tsconfig.json',
   ]);
   assert.ok('../node_modules/loud/main.js' in lock.packages);
   assert.doesNotMatch(texts.join(), /millrace test /, folder);
@@ -72,6 +73,25 @@ test("a deployed worker finds a schema's imports in the bundle, and runs the tra
   const { transform } = await loadShaping(config, config.pipelines.events, transforms);
   const [[{ body }]] = await transform.run([{ body: Buffer.alloc(0), id: 'a', queue: 'events', routingKey: '' }]);
   assert.deepEqual(JSON.parse(body), ['ONE\nTWO\n', { eur: 1 }, 0]);
+});
+
+test('whatever would send an import elsewhere is an input', async (t) => {
+  const folder = folderWith(t, {
+    'millrace.yaml': TRANSFORMED,
+    'shop.ts': "import './link.ts'; import './r'; import './d'; import '#w'; export default () => null;",
+    'package.json': '{ "imports": { "#w": "./w/one.js" } }',
+    'w/package.json': '{}',
+    'w/one.js': '',
+    'r.js': '',
+    'd/package.json': '{ "main": "one.js" }',
+    'd/one.js': '',
+    'v1.ts': '',
+  });
+  symlinkSync('v1.ts', join(folder, 'link.ts'));
+  await writeLock(join(folder, 'millrace.yaml'));
+  const { inputs } = readLocks(folder)['millrace.yaml'];
+  const hashLengths = ['link.ts', 'package.json', 'd/package.json', 'r.ts'].map((path) => inputs[path]?.[0].length);
+  assert.deepEqual(hashLengths, [64, 64, 64, 0]);
 });
 
 test('transforms that are too large together are refused', async (t) => {
@@ -107,6 +127,11 @@ for (const [what, files, pattern] of [
       'rates.csv': '1',
     },
     /import/,
+  ],
+  [
+    'a computed import, which would bundle a key',
+    { 'shop.ts': '\nexport default ({ id }) => require(`./${id}.json`);', 'key.json': '{}' },
+    /shop.ts:2: imports files by a computed name/,
   ],
   ['a missing schema', { 'millrace.yaml': DECODED }, /order.proto: does not exist/],
 ]) {

@@ -88,6 +88,7 @@ for (const [what, content, ...patterns] of [
   ['a bad name around a variable', VALID.replace('topic: events', 'topic: "a/${ENV}"'), /topic: must be the topic's/],
   ['one queue in two pipelines', `${VALID}  b:\n    rabbitmq: { url: "\${URL}", queue: events }\n${SINK}`, /events/],
   ['a malformed variable', withSource('url: "${URL:-x}", queue: a'), /url: has a malformed variable/],
+  ['a bad port beside a secret', withSource('url: "amqp://u:${PW}@h:99999", queue: a'), /url: is not a valid URL/],
   ['a reserved name', withSource('url: "amqp://h:${PORT}", queue: a'), /url: .* reserves the name PORT/],
   ['an absolute path', `${VALID}    transform: /shop.ts`, /transform: is an absolute path/],
   ['a missing certificate', tls('ca: ca.pem'), /tls.ca: .*ca.pem does not exist/],

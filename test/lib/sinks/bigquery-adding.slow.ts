@@ -55,6 +55,31 @@ async function setUp(t, columns = KNOWN, options = {}) {
   return { server, open, stored, patches, schema };
 }
 
+test('a worker with the old config does not fill a new column from a field that only has its name', async (t) => {
+  const { open, stored, schema } = await setUp(t);
+  const stay = { type: 'RECORD', from: 'booking', fields: { nights: { type: 'INT64' } } };
+  const at = { type: 'TIMESTAMP', unit: 'days', description: 'x'.repeat(1024) };
+  const body = {
+    id: 1,
+    temp: 999,
+    reading: { temp: 20 },
+    stay: { nights: 9 },
+    booking: { nights: 2 },
+    at: 3,
+    plain: 4,
+  };
+  await open({ columns: { ...COLUMNS, stay, at, plain: { type: 'INT64' } } }).deliver(message(JSON.stringify(body)));
+  await open({ columns: { id: COLUMNS.id } }).deliver(message(JSON.stringify(body)));
+
+  const [now, old] = await stored('temp', 'stay', 'plain', 'conversion_errors');
+  assert.deepEqual(now, [20n, { nights: 2n }, 4n, null]);
+  assert.deepEqual(
+    [...old.slice(0, 3), Object.keys(JSON.parse(old[3])).sort()],
+    [null, null, 4n, ['at', 'stay', 'temp']],
+  );
+  assert.equal((await schema()).find(({ name }) => name === 'at').description.length, 1024);
+});
+
 test('twenty sinks add nested columns with one change, and every row has its values', async (t) => {
   const items = { name: 'items', type: 'RECORD', mode: 'REPEATED', fields: [{ name: 'sku', type: 'STRING' }] };
   const { open, stored, patches, server } = await setUp(t, [...KNOWN, items]);

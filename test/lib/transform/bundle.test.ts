@@ -89,7 +89,7 @@ test('a bundle is its own bundle', async (t) => {
   const file = join(folderWith(t, { 'a.cjs': 'module.exports = () => null;' }), 'a.cjs');
   const { code } = await bundleTransform(file);
   writeFileSync(file, code);
-  assert.deepEqual(await bundleTransform(file), { code, files: [file] });
+  assert.deepEqual(await bundleTransform(file), { code, files: [file], consulted: [] });
 });
 
 test('transforms can be bundled at the same time', async (t) => {

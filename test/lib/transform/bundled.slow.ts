@@ -151,7 +151,7 @@ test('what would not be deployed cannot be reached, and the error says what to d
     ["createRequire(import.meta.url)('./b.js');", /Cannot find module '.\/b.js'; .*fixed name/],
     ["require(['zod'][0]);", /Cannot find module 'zod'; .*fixed name/],
     ["require(['global'][0]);", /Cannot find module 'global'; .*fixed name/],
-    ['require(`./lib/${message.routingKey}.js`);', /not found in bundle: .\/lib\/8.js; .*fixed name/],
+    ["require('languages')('8');", /not found in bundle: .\/lib\/8.js; .*fixed name/],
     ["require('native');", /a\.node is a native addon/],
     ["process.dlopen({}, 'a.node');", /a native addon cannot be deployed/],
   ];
@@ -160,7 +160,8 @@ test('what would not be deployed cannot be reached, and the error says what to d
     'shop.ts': imports + byKey(cases.map(([line]) => line))['shop.ts'],
     'rates.csv': '',
     'b.js': '',
-    'lib/c.js': '',
+    'node_modules/languages/index.js': "module.exports = (name) => require('./lib/' + name + '.js');",
+    'node_modules/languages/lib/en.js': '',
     'node_modules/native/index.js': "require('./a.node');",
     'node_modules/native/a.node': '\0',
   };

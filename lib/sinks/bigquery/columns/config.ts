@@ -10,7 +10,7 @@ import { UNITS, type Unit } from './epochs.ts';
 /** As many as terraform/bigquery-fit.tf compares. A top-level column is at level 1. */
 const MAX_LEVELS = 4;
 // BigQuery's own rules.
-const MAX_DESCRIPTION = 1024;
+export const MAX_DESCRIPTION = 1024;
 const RESERVED_PREFIX =
   /^(_TABLE_|_FILE_|_PARTITION|_ROW_TIMESTAMP|__ROOT__|_COLIDENTIFIER|_CHANGE_(SEQUENCE_NUMBER|TYPE|TIMESTAMP))/i;
 

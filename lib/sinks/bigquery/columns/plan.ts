@@ -3,7 +3,7 @@
 import { type Path, parsePath, pathTo, type Step } from '../../../decode/path.ts';
 import type { ColumnConfig } from './config.ts';
 import { converterFor, type TypeLimits } from './convert.ts';
-import type { Converter } from './value.ts';
+import { ConversionError, type Converter } from './value.ts';
 
 /** A column as its table has it, with the type as the config spells it. */
 export interface TableColumn extends TypeLimits {
@@ -11,6 +11,8 @@ export interface TableColumn extends TypeLimits {
   type: string;
   mode?: string | undefined;
   hasDefault?: boolean | undefined;
+  /** Its name does not say where its value is, or in what unit. */
+  needsConfig?: boolean | undefined;
   fields?: readonly TableColumn[] | undefined;
 }
 
@@ -38,6 +40,11 @@ interface Plan {
   missing: string[];
 }
 
+const unconfigured: Converter = () =>
+  new ConversionError(
+    "may not be this column's value: it was added with a from or a unit, and this sink's columns lack it",
+  );
+
 export function planColumns(table: readonly TableColumn[], config?: ColumnsConfig): Plan {
   const plan = planLevel(table, config);
   for (const twins of Map.groupBy(wholePaths(plan.columns), foldedText).values()) keepApart(twins);
@@ -55,7 +62,7 @@ function planLevel(table: readonly TableColumn[], config: ColumnsConfig = {}, pr
     unmatched.delete(name.toLowerCase());
     const path = configured?.from === undefined ? pathTo(name) : parsePath(configured.from);
     if ('error' in path) throw new Error(`The from of ${prefix}${name} ${path.error}`);
-    const convert = converterFor(type, column, configured?.unit);
+    const convert = column.needsConfig && !configured ? unconfigured : converterFor(type, column, configured?.unit);
     const inner = planLevel(column.fields ?? [], configured?.fields, `${prefix}${name}.`);
     warnings.push(...inner.warnings);
     missing.push(...inner.missing);
