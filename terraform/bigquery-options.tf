@@ -30,7 +30,8 @@ locals {
 resource "terraform_data" "table_option" {
   for_each = local.wanted_options
 
-  triggers_replace = { table = local.tables[each.value.id].sql_name, seconds = each.value.seconds }
+  # A table that is created again has lost the option.
+  triggers_replace = { created = google_bigquery_table.this[each.value.id].creation_time, seconds = each.value.seconds }
 
   provisioner "local-exec" {
     working_dir = path.module

@@ -16,7 +16,7 @@ variable "dataset_storage_billing" {
 }
 
 variable "partition_expiration_days" {
-  description = "BigQuery deletes rows this many days after their day of ingestion, in every table that the module creates, except upserted ones. 0 keeps them for ever. Either overrides an expiry that is set by hand or inherited from the dataset. By default, each table keeps the expiry that it has."
+  description = "BigQuery deletes rows this many days after their day of ingestion, in every table that the module creates, except upserted ones. 0 keeps them for ever. Each table gets it when it is created and whenever this changes, in place of an expiry that was set by hand or inherited from the dataset. By default, each table keeps the expiry that it has."
   type        = number
   default     = null
 

@@ -35,7 +35,7 @@ resource "google_bigquery_table" "deduplicated" {
   provisioner "local-exec" {
     when        = destroy
     on_failure  = continue
-    interpreter = ["sh", "${path.module}/scripts/leave-behind.sh", self.deletion_policy]
+    interpreter = ["sh", "${path.module}/scripts/leave-behind.sh", self.deletion_policy, "protected"]
     command     = self.id
   }
 

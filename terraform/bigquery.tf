@@ -56,8 +56,7 @@ resource "google_bigquery_dataset" "this" {
   # See left-behind.tf.
   provisioner "local-exec" {
     when        = destroy
-    on_failure  = continue
-    interpreter = ["sh", "${path.module}/scripts/leave-behind.sh", self.deletion_policy]
+    interpreter = ["sh", "${path.module}/scripts/leave-behind.sh", self.deletion_policy, can(self.labels["millrace"]) ? "applied" : "imported"]
     command     = self.id
   }
 
@@ -122,7 +121,7 @@ resource "google_bigquery_table" "this" {
   provisioner "local-exec" {
     when        = destroy
     on_failure  = continue
-    interpreter = ["sh", "${path.module}/scripts/leave-behind.sh", self.deletion_policy]
+    interpreter = ["sh", "${path.module}/scripts/leave-behind.sh", self.deletion_policy, "protected"]
     command     = self.id
   }
 

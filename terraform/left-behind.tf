@@ -2,6 +2,9 @@
 #
 # Each of them adds its id to millrace.left-behind.txt, beside the root module, as Terraform lets go of it. Only a root
 # module may import, so examples/minimal/main.tf feeds the output below to import blocks.
+#
+# An import has the provider's deletion_policy, DELETE, until an apply reaches it and gives it ours, with our labels. If
+# that apply fails first, the same script stops a destroy. Tables and views are imported with deletion_protection.
 locals {
   # Kind => resource key => id.
   own_ids = {

@@ -79,8 +79,7 @@ resource "google_pubsub_topic" "this" {
   # See left-behind.tf.
   provisioner "local-exec" {
     when        = destroy
-    on_failure  = continue
-    interpreter = ["sh", "${path.module}/scripts/leave-behind.sh", self.deletion_policy]
+    interpreter = ["sh", "${path.module}/scripts/leave-behind.sh", self.deletion_policy, can(self.labels["millrace"]) ? "applied" : "imported"]
     command     = self.id
   }
 
@@ -114,8 +113,7 @@ resource "google_pubsub_subscription" "this" { # If it already exists (409), lis
   # See left-behind.tf.
   provisioner "local-exec" {
     when        = destroy
-    on_failure  = continue
-    interpreter = ["sh", "${path.module}/scripts/leave-behind.sh", self.deletion_policy]
+    interpreter = ["sh", "${path.module}/scripts/leave-behind.sh", self.deletion_policy, can(self.labels["millrace"]) ? "applied" : "imported"]
     command     = self.id
   }
 

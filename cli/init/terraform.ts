@@ -50,8 +50,8 @@ export function writeTerraform(home: PackageAddress, configFile: string, variabl
   if (taken !== undefined) {
     const [block] = /^module "millrace" \{.*?^\}/ms.exec(text) ?? [];
     return (
-      `Kept ${printable(taken)} as it is. To deploy this config it needs the block below. ` +
-      `terraform/examples/minimal/main.tf in the package has the rest.\n\n${block}`
+      `Kept ${printable(taken)} as it is. To deploy this config it needs the block below, under another name if it has that one. ` +
+      `terraform/examples/minimal/main.tf in the package has the import blocks that go with it.\n\n${block}`
     );
   }
 

@@ -83,6 +83,11 @@ export async function writeLock(file: string): Promise<string[]> {
   const locks = Object.entries({ ...before, [basename(file)]: lock });
   const current = locks.filter(([name]) => existsSync(join(dirname(file), name)));
   const configs = Object.fromEntries(current.sort(([a], [b]) => (a < b ? -1 : 1)));
+  const twin = current.find(
+    ([name, other]) =>
+      other !== lock && lock.bundle && valueAt(other, ['bundle']) && bundleFileOf(name) === bundleFileOf(file),
+  );
+  if (twin) throw new UserError(`${file}: would share ${bundleFileOf(file)} with ${twin[0]}; rename one of the two`);
   const note = 'Written by `millrace lock`, and read by the Terraform module. Do not edit it.';
   try {
     if (bundle !== undefined) writeFileSync(bundleFile, bundle);

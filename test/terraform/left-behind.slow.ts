@@ -84,6 +84,22 @@ describe('what is left behind', { concurrency: 3, timeout: 600_000 }, () => {
     assert.deepEqual([stored(), existsSync(listIn(folder))], [[], false]);
   });
 
+  test('is not deleted after an apply that took it back and then failed', async (t) => {
+    const { store, stored, terraform, apply, destroy } = await setUpStorage(t);
+    await apply(writer('events'));
+    await destroy();
+    // The provider tries a batch of APIs, and then each alone.
+    for (const _ of ['batch', 'alone']) store.failNext('pubsub.googleapis.com');
+    await assert.rejects(apply(writer('events'), { enable_apis: true }), /The test refused/);
+    assert.match(await terraform('state', 'list'), /google_pubsub_subscription.this/);
+
+    await assert.rejects(destroy(), /subscriptions\/events was imported by an apply that did not finish/);
+    assert.deepEqual(stored(), pathsOf('events'));
+    await apply(writer('events'));
+    await destroy();
+    assert.deepEqual(stored(), pathsOf('events'));
+  });
+
   test('can be taken back with `terraform import`, whether or not there is a list', async (t) => {
     const { store, folder, get, terraform, apply, destroy } = await setUpStorage(t);
     const pipelines = { events: { pubsub: { topic: 'gone' }, bigquery: { dataset: 'events', table: 'events' } } };

@@ -81,6 +81,17 @@ describe('storage', { concurrency: true, timeout: 600_000 }, () => {
     }
   });
 
+  test('a table that is created again gets its options again', async (t) => {
+    const { store, get, apply } = await setUpStorage(t);
+    const columns = { id: { type: 'STRING' }, at: { type: 'TIMESTAMP' } };
+    const upsert = { key: 'id', sequence: 'at', max_staleness: '90s' };
+    const pipelines = { one: { bigquery: { dataset: 'streaming', table: 'events', columns, upsert } } };
+    await apply(pipelines);
+    store.delete(`projects/my-project/${EVENTS}`);
+    await apply(pipelines);
+    assert.equal(get(EVENTS).maxStaleness, '0-0 0 0:1:30');
+  });
+
   // The one change for which the provider writes a whole table, since a module cannot ignore it without a warning.
   test("a change of the provider's default_labels keeps the columns, fields and policy tags that others added", async (t) => {
     const { folder, get, apply } = await setUpStorage(t);

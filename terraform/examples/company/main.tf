@@ -5,6 +5,7 @@ terraform {
   required_version = ">= 1.9"
 }
 
+# To deploy again after a destroy, add the import blocks of ../minimal/main.tf.
 module "millrace" {
   # In a project that has the package installed: "./node_modules/millrace/terraform"
   source = "../.."

@@ -36,6 +36,7 @@ resource "google_monitoring_notification_channel" "on_call" {
   labels       = { email_address = "on-call@example.com" }
 }
 
+# To deploy again after a destroy, add the import blocks of ../minimal/main.tf.
 module "millrace" {
   # In a project that has the package installed: "./node_modules/millrace/terraform"
   source = "../.."

@@ -105,6 +105,12 @@ test('transforms that are too large together are refused', async (t) => {
   await assert.rejects(locked(t, files), { message: /over 20 MB in all/ });
 });
 
+test('two configs cannot share a bundle', async (t) => {
+  const files = { 'millrace.yaml': TRANSFORMED, 'millrace.yml': TRANSFORMED, 'shop.ts': 'export default () => null;' };
+  const { folder } = await locked(t, files);
+  await assert.rejects(writeLock(join(folder, 'millrace.yml')), /would share millrace.bundle with millrace.yaml/);
+});
+
 test('a bundle that is no longer needed is removed', async (t) => {
   const { folder, file } = await locked(t, { 'millrace.yaml': TRANSFORMED, 'shop.ts': 'export default () => null;' });
   writeFileSync(file, VALID);

@@ -1,6 +1,6 @@
 // Resource Manager and Service Usage.
 import { operation } from './operations.ts';
-import { PROJECT_NUMBER, projectOf } from './store.ts';
+import { PROJECT_NUMBER, projectOf, Refusal } from './store.ts';
 
 export function addProject(store, projectId) {
   store.set(`projects/${projectId}`, { projectId, projectNumber: PROJECT_NUMBER, lifecycleState: 'ACTIVE' });
@@ -8,6 +8,8 @@ export function addProject(store, projectId) {
 
 function enable(store, project, services) {
   store.get(`projects/${project}`);
+  const refused = services.find((service) => store.takeFailure(service));
+  if (refused) throw new Refusal('INVALID_ARGUMENT', `The test refused ${refused}.`);
   return operation(`projects/${project}`, () => ({
     services: services.map((service) =>
       store.set(`projects/${project}/services/${service}`, {
