@@ -157,3 +157,20 @@ test('the command says what it wrote, and leaves the last lock when it refuses',
   assert.deepEqual([second.code, read()], [1, before]);
   assert.match(second.stderr, /shop.ts:1/);
 });
+
+test('a config that its aliases make too large is refused', async (t) => {
+  const columns = Array.from({ length: 90 }, (_, index) => `c${index}: { type: BOOL, description: *long }`);
+  const tables = Array.from({ length: 90 }, (_, index) => `{ dataset: a, table: t${index}, columns: *columns }`);
+  const anchors = `x-long: &long ${'x'.repeat(1024)}\nx-columns: &columns { ${columns.join(', ')} }\n`;
+  await assert.rejects(locked(t, { 'millrace.yaml': `${anchors}${VALID}    bigquery: [${tables.join(', ')}]\n` }), {
+    message: /takes over 8 MB with its aliases written out/,
+  });
+});
+
+test('a file whose name Terraform would compose is refused, since its lock would always be stale', async (t) => {
+  const files = {
+    'shop.ts': "export { default } from './cafe\u0301.ts';",
+    'cafe\u0301.ts': 'export default () => null;',
+  };
+  await assert.rejects(locked(t, { 'millrace.yaml': TRANSFORMED, ...files }), { message: /accent apart.*rename it/ });
+});
