@@ -119,7 +119,7 @@ test('packed and installed without DuckDB, the worker moves messages to both sin
     assert.ok(paths.includes(`dist/${file}`), `${file} is not in the package`);
   }
   assert.deepEqual(
-    paths.filter((path) => /^(?!examples\/|dist\/source\/).*\.ts$|stale|^test\/|^dist\/dev\//.test(path)),
+    paths.filter((path) => /^(?!examples\/|dist\/source\/).*\.ts$|\/stale[.-]|^test\/|^dist\/dev\//.test(path)),
     [
       'dist/types/index.d.ts',
       'dist/types/pipeline/events.d.ts',

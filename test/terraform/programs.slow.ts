@@ -109,7 +109,11 @@ test('the planned worker passes its probes and delivers, with every grant that i
 });
 
 test('the planned function scales the planned pool, with every grant that it uses and no other', async (t) => {
-  const { start, url, calls, google } = await setUp(t);
+  const { start, url, calls, google, vhost } = await setUp(t);
+  // The function samples once, and RabbitMQ's statistics lag.
+  await until(async () =>
+    (await vhost.api('GET', `/queues/${vhost.name}`)).some(({ messages_ready }) => messages_ready === 1),
+  );
   const place = [pool.project, pool.location, pool.name];
   google.cloudRun.createPool(...place, { count: pool.scaling[0].manual_instance_count });
   // The framework's own command would listen on every address.

@@ -13,7 +13,8 @@ test('25 kills during a sink outage lose nothing from a default quorum queue', a
   google.bigquery.faults.set({ fail: status.UNAVAILABLE });
   for (let life = 0; life < 25; life++) {
     const worker = startWorker();
-    await until(async () => (await worker.metric('held')) === 40);
+    // A kill while messages are moved from the delivery limit leaves copies of some.
+    await until(async () => (await worker.metric('held')) >= 40);
     await worker.process.kill();
   }
   google.bigquery.faults.clear();
