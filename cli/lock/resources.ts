@@ -2,12 +2,11 @@
 // one lock serves staging and production.
 import { type Path, textsOf, valueAt } from '../../lib/config/faults.ts';
 import type { Config } from '../../lib/config/schema.ts';
-import { NAME_KEYS } from '../../lib/config/variables.ts';
+import { NAME_KEYS, variablesIn } from '../../lib/config/variables.ts';
 import { newField } from '../../lib/sinks/bigquery/schema.ts';
 import { STANDARD_COLUMNS } from '../../lib/sinks/bigquery/table.ts';
 import { columnTypes, tablesOf } from '../../lib/sinks/bigquery/tables.ts';
 import { sourceKindOf, takesOrderingKeys } from '../../lib/sources/index.ts';
-import { variablesIn } from './secrets.ts';
 
 /** `config` was checked with a placeholder for each variable, and `written` has the names as they stand in the file. */
 export function resourcesOf(config: Config, written: unknown) {

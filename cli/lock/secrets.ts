@@ -3,7 +3,7 @@ import { hash } from 'node:crypto';
 import { rootCertificates } from 'node:tls';
 import { type Fault, isMap, type Path } from '../../lib/config/faults.ts';
 import { sectionsOf } from '../../lib/config/kind.ts';
-import { VARIABLE } from '../../lib/config/variables.ts';
+import { VARIABLE, variablesIn } from '../../lib/config/variables.ts';
 import { SOURCE_SECTIONS } from '../../lib/sources/index.ts';
 
 type Data = Record<string, unknown>;
@@ -13,8 +13,6 @@ const USE_A_SECRET = "which must not be in a lock; write ${NAME} in its place, a
 const PASSWORD = /:\/\/[^:@]*:.+@|^[^:@]*:[^/@].*@|[?&][a-z]*password=[^&]|_TOKEN(:|%3A)[^&,]/i;
 const RESERVED =
   /^(PORT|HOST|PATH|HOME|NODE_(ENV|OPTIONS)|MILLRACE_(CONFIG|DEPLOYMENT)|K_(SERVICE|REVISION|CONFIGURATION)|FUNCTION_(TARGET|SIGNATURE_TYPE)|LOG_EXECUTION_ID|(CLOUD_RUN|X_GOOGLE|GOOGLE)_.*|.*_EMULATOR_HOST)$/;
-
-export const variablesIn = (text: string) => Array.from(text.matchAll(VARIABLE), ([, name = '']) => name);
 
 /** A malformed variable does not count, so that it stays for the loader to report. */
 const hasSecret = (text: unknown): text is string =>

@@ -5,6 +5,7 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { z } from 'zod';
 import { describe, UserError } from '../errors.ts';
+import { readStored } from './stored.ts';
 
 /** All of a worker's transforms must fit in one process. The files take memory too, since Cloud Run keeps its disk there. */
 export const MAX_BUNDLE_BYTES = 20_000_000;
@@ -25,7 +26,7 @@ export function packBundle(files: ReadonlyMap<string, string | Buffer>): string 
 
 /** Gives the folder that the config's paths start from. It lasts as long as the process. */
 export function unpackBundle(text: string, label: string): string {
-  const files = Object.entries(readBundle(text, label));
+  const files = Object.entries(readStored(text, bundleSchema, label));
   // Deep enough that the path which climbs furthest still ends inside the temporary folder.
   const depth = Math.max(0, ...files.map(([path]) => path.split('/').lastIndexOf('..') + 1));
   try {
@@ -40,13 +41,5 @@ export function unpackBundle(text: string, label: string): string {
     return base;
   } catch (error) {
     throw new UserError(`${label}: cannot be unpacked (${describe(error)}); set TMPDIR to a writable folder`);
-  }
-}
-
-function readBundle(text: string, label: string) {
-  try {
-    return bundleSchema.parse(JSON.parse(text));
-  } catch {
-    throw new UserError(`${label}: is damaged; run terraform apply to restore it`);
   }
 }

@@ -1,11 +1,11 @@
 // The config of a program that Terraform deployed. It lies in the deployment's bucket, since it and its transforms can
 // be far larger than the 32 KB that Cloud Run allows in a variable.
 import { z } from 'zod';
-import { UserError } from '../errors.ts';
 import type { StorageContext } from '../google/storage.ts';
 import { unpackBundle } from './bundle.ts';
 import { loadConfig, parseLocked } from './load.ts';
 import type { Config } from './schema.ts';
+import { readStored } from './stored.ts';
 
 /** What terraform/deployment.tf puts in MILLRACE_DEPLOYMENT. */
 const deploymentSchema = z.object({
@@ -18,14 +18,6 @@ const deploymentSchema = z.object({
   existing_tables: z.array(z.string()),
 });
 
-function readJson<Data>(text: string, schema: z.ZodType<Data>, label: string): Data {
-  try {
-    return schema.parse(JSON.parse(text));
-  } catch {
-    throw new UserError(`${label}: is damaged; run terraform apply to restore it`);
-  }
-}
-
 /** Reads the given file, else the deployment's config, else as `loadConfig` does. Only a worker needs the bundle. */
 export async function loadServiceConfig(
   file: string | undefined,
@@ -34,7 +26,7 @@ export async function loadServiceConfig(
 ): Promise<Config> {
   const { env } = context;
   if (file !== undefined || !env.MILLRACE_DEPLOYMENT) return loadConfig(file, env);
-  const deployment = readJson(env.MILLRACE_DEPLOYMENT, deploymentSchema, 'MILLRACE_DEPLOYMENT');
+  const deployment = readStored(env.MILLRACE_DEPLOYMENT, deploymentSchema, 'MILLRACE_DEPLOYMENT');
   const { bucket, bundle, variables } = deployment;
   const { downloadText } = await import('../google/storage.ts');
   const labelOf = (object: string) => `gs://${bucket}/${object}`;
@@ -46,7 +38,7 @@ export async function loadServiceConfig(
   ]);
 
   const label = labelOf(deployment.config);
-  const config = parseLocked(readJson(text, z.unknown(), label), label, env, variables, folder);
+  const config = parseLocked(readStored(text, z.unknown(), label), label, env, variables, folder);
   for (const sink of Object.values(config.pipelines).flatMap(({ bigquery }) => bigquery ?? [])) {
     const { project = config.project, dataset, table } = sink;
     if (deployment.existing_tables.includes(`${project}.${dataset}.${table}`)) sink.add_columns = false;

@@ -4,6 +4,8 @@ export type Environment = Readonly<Record<string, string | undefined>>;
 
 export const VARIABLE = /\$\{([A-Za-z_]\w*)\}/g;
 
+export const variablesIn = (text: string) => Array.from(text.matchAll(VARIABLE), ([, name = '']) => name);
+
 /** In a deployment, these are filled from Terraform's `variables`. */
 export const NAME_KEYS = ['project', 'dataset', 'table', 'topic', 'subscriptions'];
 
@@ -64,7 +66,7 @@ function variableFault(template: string, env: Environment): string | undefined {
   if (template.replace(VARIABLE, '').includes('${')) {
     return 'has a malformed variable; write ${NAME}, with only letters, digits and underscores, and no default';
   }
-  const names = new Set(Array.from(template.matchAll(VARIABLE), ([, name = '']) => name));
+  const names = new Set(variablesIn(template));
   const lacking = [...names].filter((name) => !read(env, name));
   return lacking.map((name) => `${name} is ${read(env, name) === '' ? 'empty' : 'not set'}`).join(', ') || undefined;
 }

@@ -1,6 +1,5 @@
 // Sinks may share a table, which then has the columns of them all.
-import type { Fault, Path } from '../../config/faults.ts';
-import { showPath, valueAt } from '../../config/faults.ts';
+import { type Fault, type Path, showPath, valueAt } from '../../config/faults.ts';
 import type { Section } from '../../config/kind.ts';
 import type { SharedKeys } from '../../config/sinks.ts';
 import type { ColumnConfig } from './columns/config.ts';
