@@ -92,6 +92,16 @@ describe('storage', { concurrency: true, timeout: 600_000 }, () => {
     assert.equal(get(EVENTS).maxStaleness, '0-0 0 0:1:30');
   });
 
+  test('a saved plan that writes a table drops no column that a worker has added since', async (t) => {
+    const { folder, get, apply, plan, terraform } = await setUpStorage(t);
+    await apply({ one: writer(nested(2)) });
+    writeFileSync(join(folder, 'labels_override.tf'), 'provider "google" { default_labels = { team = "data" } }');
+    await plan('-target=module.millrace.google_bigquery_table.this');
+    get(EVENTS).schema.fields.push({ name: 'later', type: 'STRING', mode: 'NULLABLE' });
+    await assert.rejects(terraform('apply', 'saved.tfplan'), /later/);
+    assert.equal(get(EVENTS).schema.fields.at(-1).name, 'later');
+  });
+
   // The one change for which the provider writes a whole table, since a module cannot ignore it without a warning.
   test("a change of the provider's default_labels keeps the columns, fields and policy tags that others added", async (t) => {
     const { folder, get, apply } = await setUpStorage(t);

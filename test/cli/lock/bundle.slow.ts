@@ -174,3 +174,14 @@ test('a file whose name Terraform would compose is refused, since its lock would
   };
   await assert.rejects(locked(t, { 'millrace.yaml': TRANSFORMED, ...files }), { message: /accent apart.*rename it/ });
 });
+
+test('JSON that looks like a compiled module is imported whole', async (t) => {
+  const check =
+    "import data from './a.json';\nif (data.other !== 2) throw new Error('Cut.');\nexport default () => null;";
+  const files = { 'shop.ts': check, 'a.json': '{ "__esModule": true, "default": 1, "other": 2 }' };
+  assert.ok((await locked(t, { 'millrace.yaml': TRANSFORMED, ...files })).lock.bundle);
+});
+
+test('a config that is not a file is refused, since the plan must read it again', async () => {
+  await assert.rejects(writeLock('/dev/null'), { message: /is not a file that Terraform could read again/ });
+});
