@@ -10,7 +10,7 @@ const KINDS = ['classic', 'quorum'] as const;
 const USUAL_BACKLOG = 100_000;
 
 const drains =
-  (bytes: number, count: number, contenders: Contender[] = ['ceiling', 'millrace']) =>
+  (bytes: number, count: number, contenders: Contender[] = ['ceiling', 'bare', 'millrace']) =>
   async (rig: Rig) => {
     for (const kind of KINDS) {
       await each<Contender>(workersNamed ? ['millrace'] : contenders, `${count} x ${bytes} B ${kind}`, (who) =>

@@ -9,7 +9,7 @@ import { currentWorker } from './parts.ts';
 import { body, clock } from './tally.ts';
 
 export type Kind = 'classic' | 'quorum';
-export type Contender = 'ceiling' | 'baseline' | 'millrace';
+export type Contender = 'ceiling' | 'bare' | 'baseline' | 'millrace';
 export type Rig = Awaited<ReturnType<typeof startRig>>;
 
 interface Snapshot {
