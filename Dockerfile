@@ -33,4 +33,5 @@ USER node
 EXPOSE 8080
 # No shell and no npm in between, so that Node gets SIGTERM. For another command, pass `dist/cli/main.js COMMAND`.
 ENTRYPOINT ["node"]
-CMD ["dist/services/worker/main.js"]
+# On a small instance Node would choose 16, in which messages do not die young (see services/worker/garbage.ts).
+CMD ["--max-semi-space-size=32", "dist/services/worker/main.js"]

@@ -1,5 +1,5 @@
 // The times that `--from` and `--to` take.
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Span } from '../lib/backfill/spans.ts';
 import { UserError } from '../lib/errors.ts';
 

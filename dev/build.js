@@ -42,12 +42,17 @@ async function ensureCompiler() {
   }
 }
 
-/** @param {string[]} args */
-function compile(...args) {
-  // Checking is `npm test`'s job, and would need the types of DuckDB, which is optional.
-  const { status } = spawnSync(process.execPath, [TSC, '--noCheck', ...args], { cwd: ROOT, stdio: ['ignore', 2, 2] });
-  if (status !== 0) fail(`The compiler failed (exit code ${status}).`);
+/**
+ * @param {string} name
+ * @param {string[]} args
+ */
+function step(name, ...args) {
+  const { status } = spawnSync(process.execPath, args, { cwd: ROOT, stdio: ['ignore', 2, 2] });
+  if (status !== 0) fail(`${name} failed (exit code ${status}).`);
 }
+
+// Checking is `npm test`'s job, and would need the types of DuckDB, which is optional.
+const compile = (/** @type {string[]} */ ...args) => step('The compiler', TSC, '--noCheck', ...args);
 
 async function build() {
   const { include, compilerOptions } = readJson('tsconfig.json');
@@ -67,6 +72,7 @@ async function build() {
     }
   }
   for (const file of JSON_ASSETS) cpSync(join(ROOT, file), join(dist, file));
+  step('The bundler', join(ROOT, 'dev/bundle-worker.js'), dist);
   // Compiled only because the type checker covers them. One is for contributors, and the other ships as source.
   for (const folder of ['dev', 'examples']) rmSync(join(dist, folder), { recursive: true, force: true });
   for (const file of Object.values(readJson('package.json').bin)) chmodSync(join(ROOT, file), 0o755);

@@ -1,7 +1,7 @@
 // An envelope is a line of JSON that describes a message, so that it can have a binary body and metadata of its own.
 import { isUtf8 } from 'node:buffer';
 import { randomUUID } from 'node:crypto';
-import { z } from 'zod';
+import * as z from 'zod';
 import { parseHeaders } from '../lib/backfill/stored.ts';
 import { fits, routingKey } from '../lib/config/names.ts';
 import { UserError } from '../lib/errors.ts';

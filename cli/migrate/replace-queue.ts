@@ -9,7 +9,7 @@
 // A source queue's messages end in its retry queue, as copies that remember their exchange and routing key. Each step
 // can be repeated, so a run that is cut short anywhere is finished by the next.
 import type { ConsumeMessage } from 'amqplib';
-import { z } from 'zod';
+import * as z from 'zod';
 import { type Arguments, readArguments } from '../../lib/amqp/arguments.ts';
 import type { ConnectionPair } from '../../lib/amqp/connection.ts';
 import { CopyPublisher } from '../../lib/amqp/copy-publisher.ts';

@@ -51,6 +51,10 @@ const PARTS: Record<string, (rig: Rig) => Promise<void>> = {
   'archive-1mb': withArchive(1e6, 500),
   'archive-files': (rig) => each([10, 100, 1000, 5000], 'messages a second:', (rate) => steadyFiles(rig, rate)),
   'archive-memory': (rig) => each(KINDS, 'archive memory', (kind) => archiveMemory(rig, kind)),
+  async bytes(rig) {
+    for (const kind of ['classic', 'stream'] as const)
+      await each(['no id', 'a UUID'], `bytes added, ${kind},`, (id) => scenarios.addedBytes(rig, kind, id !== 'no id'));
+  },
   baseline: drains(1000, USUAL_BACKLOG, ['baseline', 'millrace']),
   backlog: drains(1000, 10 * USUAL_BACKLOG),
   async tls() {

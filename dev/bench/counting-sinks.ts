@@ -17,6 +17,7 @@ import { clock, readLabel, readStamp, type SinkCommand, type SinkSettings, type 
 const noTally = (): Tally => ({
   pubsub: 0,
   bigquery: 0,
+  addedBytes: { pubsub: 0, bigquery: 0 },
   archive: { files: 0, messages: 0, bytes: 0 },
   connections: 0,
   inBoth: 0,
@@ -40,9 +41,15 @@ function fields(message: Buffer | undefined, number: number): Buffer[] {
   return found;
 }
 
+function addedBytes(sink: 'pubsub' | 'bigquery', message: Buffer): number {
+  if (sink === 'bigquery') return message.length - (fields(message, 1)[0]?.length ?? 0);
+  return Buffer.concat(fields(message, 2).flatMap((entry) => [...fields(entry, 1), ...fields(entry, 2)])).length;
+}
+
 /** In a Pub/Sub message and in our rows, the body is the first field. */
 function count(sink: 'pubsub' | 'bigquery', messages: Buffer[]): void {
   tally[sink] += messages.length;
+  if (settings.weighed) for (const message of messages) tally.addedBytes[sink] += addedBytes(sink, message);
   if (!settings.stamped && !settings.labelled) return;
   for (const message of messages) {
     const { number, time } = settings.labelled ? readLabel(message) : readStamp(fields(message, 1)[0] ?? message);

@@ -7,10 +7,15 @@ import { childrenCpuMicros, peakMibOf } from './family.js';
 const require = createRequire(process.argv[1] ?? import.meta.url);
 const { Channel } = require(join(dirname(require.resolve('amqplib')), 'lib/channel_model.js'));
 
-// Emulators speak plain text, so this is the only way to give a local sink TLS.
+// Emulators speak plain text, so this is the only way to give a local sink TLS. A bundled grpc-js is out of reach.
 if (process.env.NODE_EXTRA_CA_CERTS) {
-  const { credentials } = require('@grpc/grpc-js');
-  credentials.createInsecure = () => credentials.createSsl();
+  const [http2, tls] = [require('node:http2'), require('node:tls')];
+  const { connect } = http2;
+  /** @type {(authority: string, options: { createConnection(): object }) => unknown} */
+  http2.connect = (authority, options) => {
+    const secure = { socket: options.createConnection(), host: new URL(authority).hostname, ALPNProtocols: ['h2'] };
+    return connect(authority, { ...options, createConnection: () => tls.connect(secure) });
+  };
 }
 
 const snapshot = () => {

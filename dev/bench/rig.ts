@@ -60,10 +60,11 @@ export async function startRig({ secure = false } = {}) {
     sinks: children.sinks,
 
     /** Ends the last run, and makes an empty queue for the next. */
-    async freshQueue(kind: Kind): Promise<void> {
+    async freshQueue(kind: Kind | 'stream'): Promise<string> {
       await clear();
       queue = `bench-${queues++}`;
       await channel.assertQueue(queue, { arguments: { 'x-queue-type': kind } });
+      return queue;
     },
 
     /** Ends the last run, and fills new streams in turn. They are left until the broker goes. */
@@ -84,10 +85,11 @@ export async function startRig({ secure = false } = {}) {
     },
 
     /** Through an exchange, so that each has its shop as its routing key. */
-    async fillWithOrders(count: number, order: (number: number) => Buffer): Promise<void> {
+    async fillWithOrders(count: number, order: (number: number) => Buffer, idOf?: () => string): Promise<void> {
       await channel.bindQueue(queue, 'amq.fanout', '');
       for (let n = 0; n < count; n++) {
-        if (!channel.publish('amq.fanout', shopOf(n), order(n), { persistent: true })) await once(channel, 'drain');
+        const properties = { persistent: true, ...(idOf && { messageId: idOf() }) };
+        if (!channel.publish('amq.fanout', shopOf(n), order(n), properties)) await once(channel, 'drain');
       }
       await channel.waitForConfirms();
     },

@@ -1,4 +1,5 @@
 // One run of each thing that the benchmark measures.
+import { randomUUID } from 'node:crypto';
 import { systemClock } from '../../lib/clock.ts';
 import { poll } from './children.ts';
 import { ORDER_COLUMNS, order, protobufOrder, SHAPES, type Shape } from './orders.ts';
@@ -39,6 +40,20 @@ export async function drainOrders(rig: Rig, shape: Shape, count: number) {
   await rig.fillWithOrders(count, isProtobuf ? protobufOrder : order);
   await rig.sinks({ reset: { latencyMs: SINK_LATENCY_MS, columns: isProtobuf ? ORDER_COLUMNS : [] } });
   return timeDrain(rig, 'millrace', count, SHAPES[shape]);
+}
+
+/** The bytes that a message and a row have besides the body, which Google bills too. */
+export async function addedBytes(rig: Rig, kind: Kind | 'stream', hasIds: boolean) {
+  const count = 20_000;
+  const name = await rig.freshQueue(kind);
+  await rig.fillWithOrders(count, order, hasIds ? randomUUID : undefined);
+  await rig.sinks({ reset: { latencyMs: 0, weighed: true } });
+  rig.start('millrace', kind === 'stream' ? { queue: undefined, stream: name, start: 'first' } : {});
+  const { pubsub, bigquery, addedBytes } = await poll(
+    () => rig.sinks({ read: true }),
+    ({ pubsub, bigquery }) => Math.min(pubsub, bigquery) >= count,
+  );
+  return { attributes: addedBytes.pubsub / pubsub, row: addedBytes.bigquery / bigquery };
 }
 
 /** Empties a full queue. Rate and CPU are from the end of its first third, when the consumer is warm, to `until`. */

@@ -13,6 +13,8 @@ export interface SinkSettings {
   stamped?: boolean;
   /** Messages have a `label` in a header, since their bodies may be compressed or structured. Note those. */
   labelled?: boolean;
+  /** Add up what each message and row has besides its body. */
+  weighed?: boolean;
   /** Who answers INVALID_ARGUMENT to a request that has a message labelled `bad`. */
   refuser?: 'pubsub' | 'bigquery' | 'bigquery, naming no row';
   /** The table's columns besides the standard ones, as either API gives them. */
@@ -22,6 +24,8 @@ export interface SinkSettings {
 export interface Tally {
   pubsub: number;
   bigquery: number;
+  /** If weighed: the keys and values of the attributes, and the rows' encoded fields other than the body. */
+  addedBytes: { pubsub: number; bigquery: number };
   archive: { files: number; messages: number; bytes: number };
   /** The most AppendRows connections that were open at once. */
   connections: number;

@@ -18,7 +18,7 @@ const PROBE = `--expose-gc --import=${new URL('heap-probe.js', import.meta.url).
 export const urlThrough = (port: number) => `amqp://guest:guest@127.0.0.1:${port}?heartbeat=${HEARTBEAT_SECONDS}`;
 
 /** V8 sizes its heap from the machine's memory, and on a large one lets garbage pile up for longer. */
-const AS_ON_1_GIB = '--max-old-space-size=512 --max-semi-space-size=16';
+const AS_ON_1_GIB = '--max-old-space-size=512 --max-semi-space-size=32';
 
 export class Worker {
   /** By the name of the node that each leads to, in the order in which the worker tries them. */

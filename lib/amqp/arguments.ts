@@ -2,7 +2,7 @@
 //
 // AMQP has no call for that, but the broker refuses a declaration that differs from the queue, and names the first
 // difference with the queue's own value. So we declare, correct that one value, and declare again until it agrees.
-import { z } from 'zod';
+import * as z from 'zod';
 import type { SharedConnection } from './connection.ts';
 import { brokerSays } from './errors.ts';
 import { type Management, table } from './management.ts';

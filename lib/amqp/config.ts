@@ -1,5 +1,5 @@
 // The `rabbitmq` section of a pipeline, which queues and streams share.
-import { z } from 'zod';
+import * as z from 'zod';
 import { type Fault, listOf, type Path, showPath, textsOf } from '../config/faults.ts';
 import type { Section } from '../config/kind.ts';
 import * as names from '../config/names.ts';

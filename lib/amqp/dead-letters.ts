@@ -1,6 +1,6 @@
 // Undoes what the broker does to a message that it dead-letters from one of our queues.
 import type { ConsumeMessage } from 'amqplib';
-import { z } from 'zod';
+import * as z from 'zod';
 import { forgetDeaths } from './headers.ts';
 
 const death = z.object({

@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import type { IncomingMessage } from 'node:http';
 import https from 'node:https';
 import { unescape as percentDecode } from 'node:querystring';
-import { type ZodType, z } from 'zod';
+import * as z from 'zod';
 import type { Clock } from '../clock.ts';
 import { codeOf, describe } from '../errors.ts';
 import { http } from '../net/http.ts';
@@ -79,7 +79,7 @@ export class Management {
   }
 
   /** `path` is what follows `/api`. An answer of the right shape is taken whatever its status. */
-  get<T>(path: string, shape: ZodType<T>): Promise<T> {
+  get<T>(path: string, shape: z.ZodType<T>): Promise<T> {
     return this.#ask({ method: 'GET', path }, ({ status, body }) => {
       const answer = shape.safeParse(body);
       if (!answer.success) throw new Refusal(whyRefused(status, body, this.vhost));

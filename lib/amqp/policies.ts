@@ -1,5 +1,5 @@
 // A virtual host's policies, and how they combine with a queue's arguments.
-import { z } from 'zod';
+import * as z from 'zod';
 import { literally, type Management, table } from './management.ts';
 import { UNREACHABLE_LIMIT } from './topology.ts';
 

@@ -76,10 +76,7 @@ export class Subscription {
     }
     const delivery = new RabbitDelivery(held, this.#plan.context);
     const onRelease = this.#plan.keep?.(held.raw);
-    delivery.onRelease = (isAcked) => {
-      onRelease?.(isAcked);
-      if (--this.#held === 0) this.#drained?.();
-    };
+    delivery.onRelease = onRelease ? this.#releasedAfter(onRelease) : this.#released;
     this.#held++;
     try {
       this.#plan.handler.take(delivery);
@@ -88,6 +85,17 @@ export class Subscription {
       held.channel.end(`A delivery could not be handled (${describe(error)}).`);
       delivery.ack();
     }
+  }
+
+  readonly #released = (): void => {
+    if (--this.#held === 0) this.#drained?.();
+  };
+
+  #releasedAfter(first: (isAcked: boolean) => void): (isAcked: boolean) => void {
+    return (isAcked) => {
+      first(isAcked);
+      this.#released();
+    };
   }
 
   widen(): void {

@@ -10,7 +10,13 @@ export const SINGLE_ACTIVE_PREFETCH = 1000;
 
 /** What it costs to hold the message. */
 export const costOf = ({ content, properties: { headers } }: ConsumeMessage): number =>
-  MESSAGE_BYTES + content.length + (headers ? tableBytes(headers) : 0);
+  MESSAGE_BYTES + content.length + (hasKeys(headers) ? tableBytes(headers) : 0);
+
+/** Many clients send an empty table with every message. */
+function hasKeys(table: object | undefined): boolean {
+  for (const _ in table) return true;
+  return false;
+}
 
 /** A message that has been given room in memory. */
 export interface Held {

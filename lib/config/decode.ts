@@ -1,7 +1,7 @@
 // How a pipeline's bodies are decoded and transformed. Loading a config never opens the files that these keys name,
 // since the autoscaler does not have them.
 import { resolve } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { FRAMINGS } from '../decode/framing.ts';
 import { type Fault, isMap, type Path } from './faults.ts';
 

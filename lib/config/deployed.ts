@@ -1,6 +1,6 @@
 // The config of a program that Terraform deployed. It lies in the deployment's bucket, since it and its transforms can
 // be far larger than the 32 KB that Cloud Run allows in a variable.
-import { z } from 'zod';
+import * as z from 'zod';
 import type { StorageContext } from '../google/storage.ts';
 import { unpackBundle } from './bundle.ts';
 import { dropConnections } from './connections.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 
 /** AMQP carries queue names, exchange names and routing keys as short strings. */
 const SHORT_STRING_BYTES = 255;

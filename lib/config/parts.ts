@@ -1,5 +1,5 @@
 // Pieces that several sections of the config share.
-import { z } from 'zod';
+import * as z from 'zod';
 import { parsePath } from '../decode/path.ts';
 import { routingKey } from './names.ts';
 

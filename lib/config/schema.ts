@@ -1,6 +1,6 @@
 // The shape of the config. Each kind of source and sink has its own section's, and relations.ts has the rules that
 // span several keys.
-import { z } from 'zod';
+import * as z from 'zod';
 import { SINK_KINDS } from '../sinks/index.ts';
 import { SOURCE_SECTIONS } from '../sources/index.ts';
 import { decode, transform } from './decode.ts';

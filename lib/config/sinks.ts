@@ -1,5 +1,5 @@
 // What the sections of all sinks share: each may be one of a list, and has a name and a project.
-import { z } from 'zod';
+import * as z from 'zod';
 import { type Fault, isMap, type Path, showPath } from './faults.ts';
 import type { Kind } from './kind.ts';
 import { fits, projectId } from './names.ts';

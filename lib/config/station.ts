@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { type Fault, isMap, valueAt } from './faults.ts';
 import * as names from './names.ts';
 import { oneOrList, seconds, tls } from './parts.ts';

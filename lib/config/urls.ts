@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { findInvisible, isLatin } from '../text/pasted.ts';
 
 /** RabbitMQ 4.1 and later drop a connection that asks for less, without saying why. */

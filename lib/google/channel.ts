@@ -32,6 +32,7 @@ export class Channel implements GeneratedClient {
     this.#client = new grpc.Client(`${this.host}:${port}`, sslCreds as grpc.ChannelCredentials, {
       'grpc.max_receive_message_length': -1,
       'grpc.max_send_message_length': -1,
+      'grpc.enable_channelz': 0,
       ...Object.fromEntries(Object.entries(this.#options).filter(([key]) => key.startsWith('grpc'))),
     });
   }

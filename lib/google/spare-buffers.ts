@@ -1,7 +1,7 @@
 // Requests are built in buffers that are used again. V8 collects its whole heap for every 64 MB of new Buffers, which
 // under a backlog is several times a second.
 
-const BUFFER_BYTES = 2 ** 19;
+const BUFFER_BYTES = 2 ** 20;
 /** Below this, a new buffer costs less than tying up a large one. */
 const LEAST_BYTES = BUFFER_BYTES / 16;
 const MOST_SPARES = 32;

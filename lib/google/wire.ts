@@ -21,15 +21,10 @@ export function contentRoom(bytes: number): number {
 const VARINT = 0;
 const FIXED_64 = 1;
 const LENGTH_DELIMITED = 2;
-/** For ASCII this short, a loop is quicker than a call into Node, and the length takes one byte. */
-const SHORT_TEXT = 127;
-
-/** The length in UTF-8. */
-export function textBytes(text: string): number {
-  if (text.length > SHORT_TEXT / 4) return Buffer.byteLength(text);
-  for (let index = 0; index < text.length; index++) if (text.charCodeAt(index) > 127) return Buffer.byteLength(text);
-  return text.length;
-}
+/** For text this short, a loop is quicker than a call into Node. */
+const SHORT_TEXT = 16;
+/** The most bytes that a character takes in UTF-8. */
+const CHARACTER_BYTES = 4;
 
 /**
  * Writes protocol buffers straight into one Buffer. protobufjs makes several objects for each field, which was most of
@@ -78,26 +73,30 @@ export class Wire {
   }
 
   text(field: number, value: string): this {
-    if (value.length <= SHORT_TEXT && this.#ascii(field, value)) return this;
+    if (this.#ascii(field, value)) return this;
     const bytes = Buffer.byteLength(value);
     this.open(field, bytes).#reserve(bytes);
     this.length += this.buffer.write(value, this.length);
     return this;
   }
 
-  /** Leaves the length as it was if the text turns out not to be ASCII. */
+  /** Leaves the length as it was if the text turns out not to be ASCII. Nearly all is, and then it need not be measured. */
   #ascii(field: number, value: string): boolean {
     const start = this.length;
-    this.open(field, value.length).#reserve(value.length);
+    this.open(field, value.length).#reserve(value.length + CHARACTER_BYTES);
     const { buffer, length } = this;
-    let all = 0;
-    for (let index = 0; index < value.length; index++) {
-      const code = value.charCodeAt(index);
-      all |= code;
-      buffer[length + index] = code;
+    let isAscii = true;
+    if (value.length > SHORT_TEXT)
+      isAscii = buffer.write(value, length, value.length + CHARACTER_BYTES) === value.length;
+    else {
+      for (let index = 0; isAscii && index < value.length; index++) {
+        const code = value.charCodeAt(index);
+        isAscii = code < 128;
+        buffer[length + index] = code;
+      }
     }
-    this.length = all > 127 ? start : length + value.length;
-    return all <= 127;
+    this.length = isAscii ? length + value.length : start;
+    return isAscii;
   }
 
   /** An int64 or a bool. */

@@ -5,6 +5,7 @@
 import type { Sink } from '../sinks/sink.ts';
 import type { Delivery } from '../sources/source.ts';
 import type { Ledger, Wait } from './budget.ts';
+import type { HeldMessages } from './held.ts';
 import { type Journey, Output } from './journey.ts';
 import type { Writers } from './writers.ts';
 
@@ -19,7 +20,7 @@ export interface ArchiverParts {
   writers: Writers;
   /** The pipeline's other sinks. */
   routed: readonly Sink[];
-  held: ReadonlySet<Journey>;
+  held: HeldMessages;
   ledger: Ledger;
 }
 

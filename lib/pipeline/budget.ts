@@ -25,7 +25,7 @@ const STAGES = {
   bodies: { shares: 1, pool: 48 * MIB },
   outputs: { shares: 0.3, pool: 32 * MIB },
   values: { shares: 0.4, pool: 48 * MIB },
-  requests: { shares: 0.2, pool: 32 * MIB },
+  requests: { shares: 0.2, pool: 96 * MIB },
 };
 export type Stage = keyof typeof STAGES;
 
@@ -132,8 +132,16 @@ export class Account {
 
   tryTake(bytes: number): Release | undefined {
     if (bytes > this.share) return this.tryBorrow(bytes);
-    const poolHasSpare = this.#pool.free - bytes >= this.#pool.size / 2;
-    return this.#own.tryTake(bytes) ?? (poolHasSpare ? this.#pool.tryTake(bytes) : undefined);
+    return this.#own.tryTake(bytes) ?? this.#trySpare(bytes);
+  }
+
+  /** Those that wait for the share get what the pool can spare by now. */
+  useSpare(): void {
+    this.#own.serveFrom((bytes) => this.#trySpare(bytes));
+  }
+
+  #trySpare(bytes: number): Release | undefined {
+    return this.#pool.free - bytes >= this.#pool.size / 2 ? this.#pool.tryTake(bytes) : undefined;
   }
 
   /** Takes a loan even if the share has room. It fails while an earlier one is out. */

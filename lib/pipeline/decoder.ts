@@ -23,7 +23,8 @@ export interface DecoderParts {
 
 export class Decoder {
   readonly #parts: DecoderParts;
-  /** The first is being worked on. */
+  /** Apart from the rest, since most messages never wait, and an array that is emptied is allocated anew. */
+  #current: Journey | undefined;
   readonly #waiting: Journey[] = [];
   /** The last wait for room was in vain, so there is none until a value fits again. */
   #congested = false;
@@ -34,17 +35,21 @@ export class Decoder {
   }
 
   add(journey: Journey): void {
-    if (this.#waiting.push(journey) === 1) this.#run(0);
+    if (this.#current) this.#waiting.push(journey);
+    else {
+      this.#current = journey;
+      this.#run(0);
+    }
   }
 
   close(): void {
     this.#closed = true;
   }
 
-  /** Goes on from this output of the oldest message. It is not async, since most messages never wait. */
+  /** Goes on from this output of the current message. It is not async, since most messages never wait. */
   #run(from: number): void {
     const { decoded, failed } = this.#parts;
-    for (let journey = this.#waiting[0]; journey && !this.#closed; journey = this.#waiting[0]) {
+    for (let journey = this.#current; journey && !this.#closed; journey = this.#current) {
       let fault: Refused | undefined;
       try {
         if (this.#prepareOrWait(journey.outputs, from)) return;
@@ -53,7 +58,7 @@ export class Decoder {
       }
       if (fault) failed(journey, fault);
       else decoded(journey);
-      this.#waiting.shift();
+      this.#current = this.#waiting.shift();
       from = 0;
     }
   }

@@ -42,6 +42,9 @@ export class Journey {
   ending: Ending | undefined;
   /** The pipeline has had it revoked to free its memory, so no step may keep it. */
   isRecalled = false;
+  /** Its neighbours among the held messages. */
+  older: Journey | undefined;
+  newer: Journey | undefined;
   /** Each sink's first. */
   #refusals: Map<string, Refused> | undefined;
   #parked: PromiseWithResolvers<void> | undefined;

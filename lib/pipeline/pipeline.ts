@@ -16,6 +16,7 @@ import { Archiver } from './archiver.ts';
 import type { Budget, Ledger } from './budget.ts';
 import { Decoder } from './decoder.ts';
 import type { PipelineEvent, PipelineState } from './events.ts';
+import { HeldMessages } from './held.ts';
 import { type Addressed, type Ending, Journey, type Output } from './journey.ts';
 import type { Fate, Observer } from './observer.ts';
 import { type Route, Router, type Unwanted } from './router.ts';
@@ -53,8 +54,7 @@ export class Pipeline {
   readonly #archiver: Archiver | undefined;
   readonly #watchdog: Watchdog;
   readonly #consumers: Consumer[] = [];
-  /** Oldest first. */
-  readonly #held = new Set<Journey>();
+  readonly #held = new HeldMessages();
   #onEmpty: (() => void) | undefined;
 
   constructor(parts: PipelineParts) {
@@ -259,7 +259,7 @@ export class Pipeline {
   state(): PipelineState {
     const states = this.#consumers.map((consumer) => consumer.state());
     const parts = [...states, this.#watchdog.state()];
-    const [oldest] = this.#held;
+    const { oldest } = this.#held;
     const publishedAt = oldest?.message.publishedAt || undefined;
     const secondsSince = (time: number) => Math.max(0, Math.floor((this.#parts.clock.now() - time) / 1000));
     return {

@@ -4,6 +4,7 @@ import type { Consumer, ConsumerState } from '../sources/source.ts';
 import type { Archiver } from './archiver.ts';
 import type { Ledger, Stage, Wait } from './budget.ts';
 import type { PipelineEvent } from './events.ts';
+import type { HeldMessages } from './held.ts';
 import type { Journey } from './journey.ts';
 
 const TICK_MS = 250;
@@ -37,7 +38,7 @@ export interface WatchdogParts {
   steps: readonly Step[];
   archiver?: Archiver | undefined;
   consumers: readonly Consumer[];
-  held: ReadonlySet<Journey>;
+  held: HeldMessages;
   ledger: Ledger;
   clock: Clock;
   emit(event: PipelineEvent): void;

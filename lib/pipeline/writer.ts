@@ -179,6 +179,7 @@ export class Writer {
     const mayGo = release && !this.#isLost(queue, batch[0]);
     const outcome = mayGo ? await this.#attempt(batch, queue.lane) : undefined;
     release?.();
+    memory.useSpare();
     this.#inFlight--;
     slots.give();
     if (this.#closed) return;

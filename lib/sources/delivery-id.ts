@@ -11,7 +11,8 @@ import { crc32 } from 'node:zlib';
 
 export const OFFSET_MARK = '@';
 
-const PROCESS_ID = randomBytes(12).toString('base64url');
+/** It is billed in every row. Among ten million processes, two share these 72 bits once in a hundred million times. */
+const PROCESS_ID = randomBytes(9).toString('base64url');
 let issued = 0;
 
 /** For a channel, or for a delivery that has none. */

@@ -12,25 +12,24 @@ export type Unnamed = Omit<Output, 'id'> & { id: string | undefined };
 /** The first keeps the id that the producer knows. */
 const numbered = (id: string, place: number): string => (place === 0 ? id : `${id}#${place}`);
 
-/** `given` is what the transform saw as `message.id`. */
-export function nameOutputs(outputs: readonly Unnamed[], given: string): Output[] {
-  if (!isContentId(given))
-    return outputs.map((output, place) => ({ ...output, id: output.id ?? numbered(given, place) }));
-
+/** Gives each its id, in place. `given` is what the transform saw as `message.id`. */
+export function nameOutputs(outputs: Unnamed[], given: string): Output[] {
+  const isPlaceholder = isContentId(given);
   // Only outputs that go to the same sinks are hashed together, since one sink may get what another must not.
-  const audienceOf = ({ to, routingKey }: Unnamed) => (to ? `to ${to.join()}` : `key ${routingKey}`);
-  const audiences = Map.groupBy(outputs, audienceOf);
+  const audiences = isPlaceholder && outputs.length > 1 ? [...Map.groupBy(outputs, audienceOf)] : [];
   // Across sinks a quoted placeholder stays, as the one value that they can all be shown.
-  const placeholder = audiences.size === 1 ? given : undefined;
-  const ids = new Map([...audiences].map(([audience, own]) => [audience, hashOf(own, placeholder)]));
+  const hashes = new Map(audiences.length > 1 ? audiences.map(([name, own]) => [name, hashOf(own)]) : undefined);
+  const common = isPlaceholder && hashes.size === 0 ? hashOf(outputs, given) : given;
   return outputs.map((output, place) => {
-    const hash = ids.get(audienceOf(output)) ?? given;
-    const named = { ...output, id: output.id ?? numbered(hash, place) };
-    return placeholder ? withId(named, placeholder, hash) : named;
+    if (common !== given) replaceId(output, given, common);
+    output.id ??= numbered((hashes.size > 0 && hashes.get(audienceOf(output))) || common, place);
+    return output as Output;
   });
 }
 
-function hashOf(outputs: readonly Unnamed[], placeholder: string | undefined): string {
+const audienceOf = ({ to, routingKey }: Unnamed) => (to ? `to ${to.join()}` : `key ${routingKey}`);
+
+function hashOf(outputs: readonly Unnamed[], placeholder?: string): string {
   const hashes = outputs.map(({ body = '' }) =>
     contentId(placeholder && typeof body === 'string' ? body.replaceAll(placeholder, '') : body),
   );
@@ -38,14 +37,11 @@ function hashOf(outputs: readonly Unnamed[], placeholder: string | undefined): s
 }
 
 /** So that an output which quotes `message.id` is the same at each delivery, and quotes the id that it is stored under. */
-function withId(output: Output, placeholder: string, id: string): Output {
+function replaceId(output: Unnamed, placeholder: string, id: string): void {
   const { body, headers, routingKey, orderingKey } = output;
-  return {
-    ...output,
-    id: output.id.replaceAll(placeholder, id),
-    body: typeof body === 'string' ? body.replaceAll(placeholder, id) : body,
-    headers: headers?.replaceAll(placeholder, id),
-    routingKey: routingKey.replaceAll(placeholder, id),
-    orderingKey: orderingKey?.replaceAll(placeholder, id),
-  };
+  output.id = output.id?.replaceAll(placeholder, id);
+  if (typeof body === 'string') output.body = body.replaceAll(placeholder, id);
+  output.headers = headers?.replaceAll(placeholder, id);
+  output.routingKey = routingKey.replaceAll(placeholder, id);
+  output.orderingKey = orderingKey?.replaceAll(placeholder, id);
 }

@@ -13,6 +13,7 @@ import { letJsonWriteBigInts } from './numbers.ts';
 import {
   type LoadReply,
   type LoadRequest,
+  packResult,
   type Result,
   type RunReply,
   type RunRequest,
@@ -115,7 +116,7 @@ async function run({ key, inputs: packed, isSuspect }: RunRequest): Promise<RunR
   }
   // Promises that a transform left running must hang this batch, if they hang any.
   await setImmediate();
-  return { results };
+  return { results: results.map(packResult) };
 }
 
 // A relative path must not find a project's files here, since a deployed worker does not have them.

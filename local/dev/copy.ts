@@ -1,7 +1,7 @@
 // A copy of a pipeline's traffic, through a temporary queue on the same bindings as each of its own, or from its streams.
 import { type EventEmitter, once } from 'node:events';
 import type { Channel, ConsumeMessage } from 'amqplib';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { RabbitmqConfig } from '../../lib/amqp/config.ts';
 import { SharedConnection } from '../../lib/amqp/connection.ts';
 import type { ConsumingChannel } from '../../lib/amqp/consumer-channel.ts';

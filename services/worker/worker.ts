@@ -4,16 +4,21 @@ import type { Config } from '../../lib/config/schema.ts';
 import { http, listen } from '../../lib/net/http.ts';
 import type { Log } from '../../lib/telemetry/log.ts';
 import { Worker } from '../../lib/worker/worker.ts';
+import { garbageCollector } from './garbage.ts';
 import { healthRoutes } from './health.ts';
 import { Prometheus } from './prometheus.ts';
 
 export async function startWorker(config: Config, log: Log, env: NodeJS.ProcessEnv) {
   const prometheus = new Prometheus(() => worker.meters);
+  const collectGarbage = garbageCollector();
   const worker: Worker = await Worker.create(config, {
     log,
     env,
     clock: systemClock,
-    onEvent: (...event) => prometheus.record(...event),
+    onEvent(pipeline, event) {
+      prometheus.record(pipeline, event);
+      if (event.type === 'written') collectGarbage();
+    },
   });
   const stopping = new AbortController();
   const server = http.createServer(healthRoutes(worker, prometheus.registry, stopping.signal));

@@ -1,6 +1,6 @@
 // Whether the workers and the autoscaler run the same release and config. An apply updates one after the other, and
 // can fail in between.
-import { z } from 'zod';
+import * as z from 'zod';
 import { about, type Finding } from '../../../lib/config/findings.ts';
 import { excerpt } from '../../../lib/google/errors.ts';
 

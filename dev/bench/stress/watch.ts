@@ -9,7 +9,7 @@ import { clock, type SinkSettings } from '../tally.ts';
 import type { Rig } from './rig.ts';
 
 /** V8 sizes its heap from the machine's memory. These stand in for an instance of 1 GiB. */
-const NODE_FLAGS = ['--max-old-space-size=512', '--max-semi-space-size=16'];
+const NODE_FLAGS = ['--max-old-space-size=512', '--max-semi-space-size=32'];
 const STALLS = ['--import', here('stress/stalls.js')];
 const KILL_MIB = 1400;
 const TICK_MS = 100;

@@ -9,7 +9,11 @@ const LATENCY_MS = 3;
 
 export class AmqpConnection extends EventEmitter {
   /** Messages cross as objects, so the code that reads and writes frames finds its hook and is never called. */
-  readonly connection = { serverProperties: { product: 'RabbitMQ', version: '4.2.5' }, recvFrame: () => false };
+  readonly connection = {
+    serverProperties: { product: 'RabbitMQ', version: '4.2.5' },
+    recvFrame: () => false,
+    unparsed: { bytes: [] },
+  };
   readonly broker: Broker;
   readonly process: Process;
   readonly node: number;

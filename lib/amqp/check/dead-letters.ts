@@ -1,5 +1,5 @@
 // Whether what a queue drops is kept anywhere. The broker discards a dead letter that it cannot route, without a word.
-import { z } from 'zod';
+import * as z from 'zod';
 import { matcher } from '../../pipeline/routing-keys.ts';
 import { type Management, table } from '../management.ts';
 import type { Settings } from './losses.ts';

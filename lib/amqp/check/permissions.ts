@@ -2,7 +2,7 @@
 // so they are read from the management API, which shows them only to an administrator.
 
 import { unescape as percentDecode } from 'node:querystring';
-import { z } from 'zod';
+import * as z from 'zod';
 import { about, type Finding, shell } from '../../config/findings.ts';
 import type { RabbitmqConfig } from '../config.ts';
 import { passwordLogin } from '../login.ts';

@@ -1,6 +1,6 @@
 // Tries each URL on its own, since failover would hide a bad one until the day it is needed.
 
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Clock } from '../../clock.ts';
 import { about, type Finding } from '../../config/findings.ts';
 import { describe } from '../../errors.ts';

@@ -1,5 +1,5 @@
 // Reads one queue's settings and consumers from the management API.
-import { z } from 'zod';
+import * as z from 'zod';
 import { about, type Finding, shell } from '../../config/findings.ts';
 import { describe } from '../../errors.ts';
 import { CONSUMER_TAG_PREFIX } from '../consumer-channel.ts';

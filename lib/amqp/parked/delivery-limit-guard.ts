@@ -5,7 +5,7 @@
 // more. So a message near the limit is republished to the back of its queue, where its count starts again. If that could
 // not be done, the scan is refused before it takes anything.
 
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Management } from '../management.ts';
 import { UNREACHABLE_LIMIT } from '../topology.ts';
 

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { type Fault, valueAt } from '../../config/faults.ts';
 import type { Section } from '../../config/kind.ts';
 

@@ -40,7 +40,8 @@ export type Encoded = EncodedRows | Extract<Outcome, { kind: 'refused' | 'split'
 
 export function encodeRows(stream: string, layout: Layout, batch: readonly Message[]): Encoded {
   const encoder = new BatchEncoder(stream, layout, batch.length);
-  for (const [index, message] of batch.entries()) encoder.add(index, message);
+  let index = 0;
+  for (const message of batch) encoder.add(index++, message);
   return encoder.finish();
 }
 
@@ -120,7 +121,9 @@ export class BatchEncoder {
   }
 
   #plan(message: Message): Row | Refused {
-    const [layout, wire, room] = [this.#layout, this.#fields, this.#rowRoom];
+    const layout = this.#layout;
+    const wire = this.#fields;
+    const room = this.#rowRoom;
     const target = payloadColumn(layout, message);
     if (!target && layout.payload) {
       const detail = 'The body is not valid UTF-8, and the table has no BYTES column named source_payload_bytes.';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { type Fault, showPath, textsOf, valueAt } from '../../config/faults.ts';
 import type { Section } from '../../config/kind.ts';
 import { oneOrList, routingKeys, valuePath } from '../../config/parts.ts';

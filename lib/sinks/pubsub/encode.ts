@@ -1,5 +1,5 @@
 import { borrow } from '../../google/spare-buffers.ts';
-import { contentRoom, fieldBytes, textBytes, WIRE_SLACK, Wire } from '../../google/wire.ts';
+import { contentRoom, fieldBytes, Wire } from '../../google/wire.ts';
 import { contentId, type Json, type Message } from '../../message.ts';
 import type { Outcome, Refusal } from '../sink.ts';
 
@@ -12,6 +12,9 @@ const MAX_VALUE_BYTES = 1024;
 // Pub/Sub keeps this prefix for itself. Whether it minds the letter case is not documented.
 const RESERVED_KEY = /^goog/i;
 
+/** Guesses, by which a request's buffer is chosen. It grows if they are too low. */
+const [USUAL_REQUEST_BYTES, USUAL_ATTRIBUTES_BYTES] = [2000, 400];
+
 const TRACE_HEADERS = ['traceparent', 'tracestate'];
 
 export type Encoded =
@@ -20,43 +23,40 @@ export type Encoded =
 /** The request for a batch, with the number of attributes left out, or else why the batch cannot go as it is. */
 export function encodeRequest(topic: string, batch: readonly Message[], orderingKey?: string): Encoded {
   if (batch.length > MAX_MESSAGES) return { kind: 'split' };
-  let bytes = fieldBytes(Buffer.byteLength(topic));
   const keyBytes = orderingKey ? fieldBytes(Buffer.byteLength(orderingKey)) : 0;
   // Each message gets the room that it would have alone, so its attributes do not depend on its batch-mates.
-  const messageRoom = contentRoom(MAX_REQUEST_BYTES - bytes) - keyBytes;
-  const messages: { body: Buffer; attributes: Attributes }[] = [];
+  const messageRoom = contentRoom(MAX_REQUEST_BYTES - fieldBytes(Buffer.byteLength(topic))) - keyBytes;
   const refusals: Refusal[] = [];
-  let omitted = 0;
-  for (const [index, message] of batch.entries()) {
-    const { body } = message;
-    const bodyBytes = fieldBytes(body.length);
-    if (bodyBytes > messageRoom) {
-      const detail = `The body is ${body.length} bytes, and this topic takes at most ${contentRoom(messageRoom)}.`;
-      refusals.push({ index, reason: 'too_large', detail });
-      continue;
-    }
-    const attributes = attributesOf(message, messageRoom - bodyBytes);
-    messages.push({ body, attributes });
-    omitted += attributes.omitted;
-    bytes += fieldBytes(bodyBytes + attributes.bytes + keyBytes);
-  }
+  let bodiesBytes = 0;
+  batch.forEach(({ body }, index) => {
+    bodiesBytes += body.length;
+    if (fieldBytes(body.length) <= messageRoom) return;
+    const detail = `The body is ${body.length} bytes, and this topic takes at most ${contentRoom(messageRoom)}.`;
+    refusals.push({ index, reason: 'too_large', detail });
+  });
   if (refusals.length > 0) return { kind: 'refused', refusals };
-  if (bytes > MAX_REQUEST_BYTES) return { kind: 'split' };
+  if (bodiesBytes > MAX_REQUEST_BYTES) return { kind: 'split' };
 
   // PublishRequest { 1 topic, 2 messages { 1 data, 2 attributes { 1 key, 2 value }, 5 ordering_key } }
-  const wire = new Wire(borrow(bytes + WIRE_SLACK)).text(1, topic);
-  for (const { body, attributes } of messages) {
-    wire.open(2, fieldBytes(body.length) + attributes.bytes + keyBytes).bytes(1, body);
-    for (const entry of attributes.entries) wire.open(2, entry.bytes).text(1, entry.key).text(2, entry.value);
+  const wire = new Wire(borrow(bodiesBytes + USUAL_REQUEST_BYTES + batch.length * (USUAL_ATTRIBUTES_BYTES + keyBytes)));
+  const attributes = new Attributes();
+  wire.text(1, topic);
+  for (const message of batch) {
+    const bodyBytes = fieldBytes(message.body.length);
+    attributes.restart(messageRoom - bodyBytes);
+    addAttributes(attributes, message);
+    const { buffer, length } = attributes.wire;
+    const bytes = bodyBytes + length + keyBytes;
+    if (wire.length + fieldBytes(bytes) > MAX_REQUEST_BYTES) return { kind: 'split' };
+    wire.open(2, bytes).bytes(1, message.body).raw(buffer, 0, length);
     if (orderingKey) wire.text(5, orderingKey);
   }
-  return { kind: 'request', request: wire.finish(), omitted };
+  return { kind: 'request', request: wire.finish(), omitted: attributes.omitted };
 }
 
-/** Added in order of worth, since the last are the ones that a limit leaves out. */
-function attributesOf(message: Message, room: number): Attributes {
+/** In order of worth, since the last are the ones that a limit leaves out. */
+function addAttributes(attributes: Attributes, message: Message): void {
   const { id, routingKey, contentType, contentEncoding, headers, body } = message;
-  const attributes = new Attributes(room);
   attributes.add('message_id', id);
   attributes.add('routing_key', routingKey);
   if (contentType !== undefined) attributes.add('content_type', contentType);
@@ -77,8 +77,7 @@ function attributesOf(message: Message, room: number): Attributes {
     for (const key of misnamed.sort()) attributes.add(freeName(key, message, attributes), toText(headers[key] ?? null));
   }
   // Pub/Sub refuses a message that has neither data nor an attribute.
-  if (body.length === 0 && attributes.entries.length === 0) attributes.add('message_id', contentId(body));
-  return attributes;
+  if (body.length === 0 && attributes.count === 0) attributes.add('message_id', contentId(body));
 }
 
 function ownValue(message: Message, key: string): string | undefined {
@@ -91,17 +90,16 @@ function ownValue(message: Message, key: string): string | undefined {
 function isUsableKey(key: string): boolean {
   // A subscriber in JavaScript would trip on `__proto__`, and fixing a lone surrogate could make two keys one.
   if (key === '' || key === '__proto__' || !key.isWellFormed()) return false;
-  return !RESERVED_KEY.test(key) && textBytes(key) <= MAX_KEY_BYTES;
+  return !RESERVED_KEY.test(key) && fits(key, MAX_KEY_BYTES);
 }
 
 /** For a header that cannot keep its name. Underscores go after it until it is free, and it is cut to fit. */
-function freeName(key: string, message: Message, { entries }: Attributes): string {
+function freeName(key: string, message: Message, attributes: Attributes): string {
   // Underscores after it would leave the prefix as it is.
   const stem = `${RESERVED_KEY.test(key) ? '_' : ''}${key}`;
-  const isTaken = (name: string) =>
-    Object.hasOwn(message.headers ?? {}, name) || entries.some((entry) => entry.key === name);
+  const isTaken = (name: string) => Object.hasOwn(message.headers ?? {}, name) || attributes.has(name);
   let name = cut(stem, MAX_KEY_BYTES);
-  for (let count = 1; entries.length < MAX_ATTRIBUTES && isTaken(name); count++) {
+  for (let count = 1; attributes.count < MAX_ATTRIBUTES && isTaken(name); count++) {
     name = cut(stem, Math.max(0, MAX_KEY_BYTES - count)) + '_'.repeat(count);
   }
   return name;
@@ -117,31 +115,37 @@ function toText(value: Json): string {
   return typeof value === 'string' ? value : JSON.stringify(value);
 }
 
+/** Encodes one message's at a time. An object for each attribute would be a fifth of all that a worker allocates. */
 class Attributes {
-  readonly entries: { key: string; value: string; bytes: number }[] = [];
-  bytes = 0;
+  readonly wire = new Wire(USUAL_REQUEST_BYTES);
+  /** In all the messages so far. */
   omitted = 0;
-  readonly #room: number;
+  count = 0;
+  /** The first `count` are this message's. */
+  readonly #keys: string[] = [];
+  #room = 0;
 
-  constructor(room: number) {
+  restart(room: number): void {
+    this.wire.length = this.count = 0;
     this.#room = room;
   }
 
+  has(key: string): boolean {
+    return this.#keys.slice(0, this.count).includes(key);
+  }
+
   add(key: string, value: string): void {
-    const keyBytes = textBytes(key);
-    const valueBytes = textBytes(value);
-    const entryBytes = fieldBytes(keyBytes) + fieldBytes(valueBytes);
-    const bytes = this.bytes + fieldBytes(entryBytes);
-    if (
-      this.entries.length === MAX_ATTRIBUTES ||
-      keyBytes > MAX_KEY_BYTES ||
-      valueBytes > MAX_VALUE_BYTES ||
-      bytes > this.#room
-    ) {
-      this.omitted++;
-      return;
+    const { wire } = this;
+    const start = wire.length;
+    if (this.count < MAX_ATTRIBUTES && fits(key, MAX_KEY_BYTES) && fits(value, MAX_VALUE_BYTES)) {
+      const entry = wire.begin(2);
+      wire.text(1, key).text(2, value).end(entry);
     }
-    this.entries.push({ key, value, bytes: entryBytes });
-    this.bytes = bytes;
+    if (wire.length > this.#room) wire.length = start;
+    if (wire.length > start) this.#keys[this.count++] = key;
+    else this.omitted++;
   }
 }
+
+/** No UTF-16 unit takes more than three bytes, so short text need not be measured. */
+const fits = (text: string, bytes: number): boolean => 3 * text.length <= bytes || Buffer.byteLength(text) <= bytes;

@@ -1,5 +1,5 @@
 // kombu, which is Celery's messaging library, stores a whole message as one string of JSON.
-import { z } from 'zod';
+import * as z from 'zod';
 import { type Json, type Message, mergeHeaders } from '../../message.ts';
 import { PROPERTY_HEADERS } from '../properties.ts';
 import { timestampMs } from '../timestamps.ts';

@@ -1,6 +1,6 @@
 // What the management API knows of one virtual host. Pipelines that ask at the same time share their requests.
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { z } from 'zod';
+import * as z from 'zod';
 import { hasAlarm, literally, type Management } from '../../amqp/management.ts';
 import { HISTORY_SECONDS } from './rates.ts';
 

@@ -1,5 +1,5 @@
 // The partitions that a pipeline's streams or super stream stand for.
-import { z } from 'zod';
+import * as z from 'zod';
 import type { RabbitmqConfig } from '../../amqp/config.ts';
 import type { SharedConnection } from '../../amqp/connection.ts';
 import { ACCESS_REFUSED, BrokerError, isMissingQueue } from '../../amqp/errors.ts';

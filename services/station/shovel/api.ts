@@ -1,7 +1,7 @@
 // The station's two shovels, through the local broker's HTTP API. Nothing from an answer is ever quoted, since the
 // broker repeats the master's URL, password and all.
 
-import { z } from 'zod';
+import * as z from 'zod';
 import { type Call, Management } from '../../../lib/amqp/management.ts';
 import type { Clock } from '../../../lib/clock.ts';
 import type { StationConfig } from '../../../lib/config/station.ts';

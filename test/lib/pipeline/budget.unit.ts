@@ -75,7 +75,7 @@ test('however many pipelines there are, decoded values and requests stay within 
     assert.ok(round < 200);
     await clock.pass(10);
     const writes = worlds.flatMap(({ pubsub, bigquery }) => [...pubsub.writes, ...bigquery.writes]);
-    assert.ok(writes.length * 8 <= 32 && all.filter(({ message }) => message.decoded).length * 20 <= 48);
+    assert.ok(writes.length * 8 <= 96 && all.filter(({ message }) => message.decoded).length * 20 <= 48);
     for (const write of writes) await write.answer(ACCEPTED);
   }
 });
@@ -123,4 +123,17 @@ test("small things that fill their half of a worker's pool do not keep out a lar
   const [small, large] = [1, 2].map(() => budget.ledger(new ManualClock()).account('bodies'));
   while (small.tryTake(MIB));
   assert.ok(large.tryTake(40 * MIB));
+});
+
+test('large requests that wait for a small share take over the room that others had in the pool', async () => {
+  const { bigquery, source, deliver, pass } = rig({ has: ['bigquery'], budget: new Budget(160 * MIB, 4) });
+  const body = 'x'.repeat(7 * MIB);
+  for (let count = 0; count < 14; count++) deliver(body);
+  const rounds = [];
+  for (await pass(10); bigquery.writes.length > 0; await pass(10)) {
+    rounds.push(bigquery.writes.length);
+    for (const write of [...bigquery.writes]) await write.answer(ACCEPTED);
+  }
+  // One fits the share of 8 MiB, and six the half of the pool that it can spare.
+  assert.deepEqual([rounds, source.acked.length], [[7, 7], 14]);
 });

@@ -42,10 +42,10 @@ test('keeps sixteen batches in flight, and lets the next grow meanwhile', async 
 
 test('ends a batch at the count and at the size that a sink takes', async () => {
   const { pubsub, deliver, pass } = rig({ maxMessages: 3 });
-  for (const size of [1, 1, 1, 1, 3e5, 3e5, 12e6, 1]) deliver('x'.repeat(size));
+  for (const size of [1, 1, 1, 1, 6e5, 6e5, 12e6, 1]) deliver('x'.repeat(size));
   await pass(10);
   const sizes = pubsub.writes.map(({ bodies }) => bodies.map((body) => body.length));
-  assert.deepEqual(sizes, [[1, 1, 1], [1, 3e5], [3e5], [12e6], [1]]);
+  assert.deepEqual(sizes, [[1, 1, 1], [1, 6e5], [6e5], [12e6], [1]]);
 });
 
 test('retries a failing sink alone, one probe at a time, with pauses that grow to five seconds', async () => {

@@ -5,7 +5,13 @@ import protobuf from 'protobufjs';
 import { Wire } from '../../../lib/google/wire.ts';
 
 test('writes the same bytes as protobufjs, from any capacity', async () => {
-  const text = fc.oneof(fc.string({ unit: 'binary', maxLength: 300, size: 'max' }), fc.constant('\ud800'.repeat(42)));
+  const ascii = fc.string({ maxLength: 300, size: 'max' });
+  const nearlyAscii = fc.tuple(ascii, fc.constantFrom('', 'é', '€', '😀', '😀😀', '\ud800'), fc.constantFrom('', 'a'));
+  const text = fc.oneof(
+    fc.string({ unit: 'binary', maxLength: 300, size: 'max' }),
+    nearlyAscii.map((parts) => parts.join('')),
+    fc.constant('\ud800'.repeat(42)),
+  );
   const integer = fc.oneof(fc.maxSafeInteger(), fc.bigInt(-(2n ** 63n), 2n ** 63n - 1n));
   const field = fc.tuple(fc.integer({ min: 1, max: 20_000 }), fc.oneof(text, integer, fc.uint8Array()));
   const property = fc.property(fc.nat(64), fc.array(field), (capacity, fields) => {

@@ -1,5 +1,5 @@
 // Typed columns.
-import { z } from 'zod';
+import * as z from 'zod';
 import { isMap } from '../../../config/faults.ts';
 import { valuePath } from '../../../config/parts.ts';
 import spellings from '../column-types.json' with { type: 'json' };

@@ -1,5 +1,5 @@
 // The config's `evolve`, and the column that it gives a table.
-import { z } from 'zod';
+import * as z from 'zod';
 import { oneOrList } from '../../../config/parts.ts';
 import { parsePath } from '../../../decode/path.ts';
 import type { ColumnConfig } from '../columns/config.ts';

@@ -1,5 +1,5 @@
 // The config's `table_by`.
-import { z } from 'zod';
+import * as z from 'zod';
 import { valuePath } from '../../../config/parts.ts';
 
 export const ROUTING_KEY = '$routing_key';

@@ -2,7 +2,7 @@
 //
 // Its time passes only as this worker's own heartbeats come back from the stream. So an alarm, an election or a freeze of
 // this process, which hold up every heartbeat alike, make nobody look dead.
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Member } from './assignment.ts';
 
 /** In a worker's own intervals. It is gone after the first, and after the second if the broker no longer counts it. */

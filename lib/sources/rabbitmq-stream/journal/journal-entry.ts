@@ -1,5 +1,5 @@
 // What a journal's streams hold, and the calls on them that the journal is built from.
-import { z } from 'zod';
+import * as z from 'zod';
 import { BrokerError } from '../../../amqp/errors.ts';
 import { storedCheckpoint } from './stored-checkpoint.ts';
 

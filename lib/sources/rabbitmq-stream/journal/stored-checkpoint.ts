@@ -1,5 +1,5 @@
 // A checkpoint as journals store it, in JSON. Whatever a release has written must stay readable.
-import { z } from 'zod';
+import * as z from 'zod';
 
 const count = z.int().min(0);
 const mark = z.object({ next: count, digest: count.optional(), hadBatches: z.boolean().optional() });

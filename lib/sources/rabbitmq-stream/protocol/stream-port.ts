@@ -1,5 +1,5 @@
 // Finds the stream plugin's port. Only its protocol shows what is at the offsets that AMQP passes over.
-import { z } from 'zod';
+import * as z from 'zod';
 import type { RabbitmqConfig } from '../../../amqp/config.ts';
 import { BrokerError, brokerSays } from '../../../amqp/errors.ts';
 import { managementOf } from '../../../amqp/management.ts';

@@ -237,7 +237,11 @@ describe('exact frames', { concurrency: 3 }, () => {
     const { unparsed, recvFrame, sendMessage, sendContent, channels, sentSinceLastCheck } = connection;
     const arities = [unparsed.keepOnly, recvFrame, sendMessage, sendContent].map((method) => method.length);
     assert.deepEqual(arities, [1, 0, 6, 2]);
-    assert.match(String(recvFrame), /this\.recvFrame\(\)/);
+    assert.match(
+      String(recvFrame),
+      /parseFrame\(this\.unparsed\.bytes.*this\.stream\.read\(\).*this\.recvSinceLastCheck = true/s,
+    );
+    assert.ok(connection.maxFrameSize > 0);
     assert.ok(Buffer.isBuffer(unparsed.bytes) && channels[ch].buffer.writable);
     assert.equal(typeof sentSinceLastCheck, 'boolean');
   });
