@@ -3,14 +3,14 @@ import { test } from 'node:test';
 import { GCProfiler } from 'node:v8';
 import { garbageCollector } from '../../../services/worker/garbage.ts';
 
-test('collects once enough Buffers have been made, and only then', () => {
-  const afterWrite = garbageCollector();
-  const collectsAfter = (mib) => {
-    Buffer.allocUnsafeSlow(mib * 2 ** 20);
-    const profiler = new GCProfiler();
-    profiler.start();
+test('Buffers that are garbage at once go in a few collections of the young generation', () => {
+  const [afterWrite, profiler] = [garbageCollector(), new GCProfiler()];
+  profiler.start();
+  for (let mib = 0; mib < 300; mib++) {
+    Buffer.allocUnsafeSlow(2 ** 20);
     afterWrite();
-    return profiler.stop().statistics.length > 0;
-  };
-  assert.deepEqual([0, 10, 10, 15, 0].map(collectsAfter), [false, false, false, true, false]);
+  }
+  const { length } = profiler.stop().statistics.filter(({ gcType }) => gcType === 'Scavenge');
+  // V8 by itself makes none, and collects the whole heap instead.
+  assert.ok(length >= 2 && length <= 15, `There were ${length}.`);
 });
