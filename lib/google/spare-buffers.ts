@@ -1,5 +1,6 @@
 // Requests are built in buffers that are used again. V8 collects its whole heap for every 64 MB of new Buffers, which
 // under a backlog is several times a second.
+import { ignore } from '../waiting.ts';
 
 const BUFFER_BYTES = 2 ** 20;
 /** Below this, a new buffer costs less than tying up a large one. */
@@ -13,7 +14,14 @@ export function borrow(bytes: number): Buffer {
   return spares.pop() ?? Buffer.allocUnsafeSlow(BUFFER_BYTES);
 }
 
-/** Only for a request that the server has answered. After a timeout or a failure, gRPC may still be reading it. */
-export function giveBack({ buffer }: Buffer): void {
-  if (buffer.byteLength === BUFFER_BYTES && spares.length < MOST_SPARES) spares.push(Buffer.from(buffer));
+/**
+ * Returns what to call once the server has answered the request. After a timeout or a failure, gRPC may still be reading
+ * it. Keep this and not the request, since gRPC has a copy of its own, and a large one would be held twice.
+ */
+export function reuseOf({ buffer }: Buffer): () => void {
+  return buffer.byteLength === BUFFER_BYTES ? giveBack.bind(undefined, buffer) : ignore;
+}
+
+function giveBack(buffer: ArrayBufferLike): void {
+  if (spares.length < MOST_SPARES) spares.push(Buffer.from(buffer));
 }

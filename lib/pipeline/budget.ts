@@ -132,15 +132,15 @@ export class Account {
 
   tryTake(bytes: number): Release | undefined {
     if (bytes > this.share) return this.tryBorrow(bytes);
-    return this.#own.tryTake(bytes) ?? this.#trySpare(bytes);
+    return this.#own.tryTake(bytes) ?? this.#fromPool(bytes);
   }
 
-  /** Those that wait for the share get what the pool can spare by now. */
-  useSpare(): void {
-    this.#own.serveFrom((bytes) => this.#trySpare(bytes));
+  /** Room of any size in the half of the pool that is not kept for loans. It cannot be recalled, so it must end by itself. */
+  trySpare(bytes: number): Release | undefined {
+    return this.#entry?.ledger.rest ? undefined : this.#fromPool(bytes);
   }
 
-  #trySpare(bytes: number): Release | undefined {
+  #fromPool(bytes: number): Release | undefined {
     return this.#pool.free - bytes >= this.#pool.size / 2 ? this.#pool.tryTake(bytes) : undefined;
   }
 

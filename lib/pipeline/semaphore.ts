@@ -47,17 +47,6 @@ export class Semaphore {
     });
   }
 
-  /** Serves those that wait, in their order, with room from elsewhere, for as long as there is any. */
-  serveFrom(tryTake: (amount: number) => Release | undefined): void {
-    for (let next = this.#waiting[0]; next; next = this.#waiting[0]) {
-      const release = tryTake(next.amount);
-      if (!release) return;
-      this.#waiting.shift();
-      next.grant(release);
-      this.#serve();
-    }
-  }
-
   #fits(amount: number): boolean {
     return this.#used <= this.#low || this.#used + amount <= this.size;
   }

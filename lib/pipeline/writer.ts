@@ -5,12 +5,12 @@
 //
 // A batch that may have failed because of one message is halved until that one is alone, and `Blame` then decides. If it
 // cannot, the message is set aside, and the probes are other messages, newest first, to find one that is accepted.
-import { setMaxListeners } from 'node:events';
 import { failedAttempt, type Lane, type Outcome, type Refusal, type Refused, type Retry } from '../sinks/sink.ts';
 import { Blame } from './blame.ts';
 import type { Account } from './budget.ts';
 import { type Output, REVOKED } from './journey.ts';
 import { LaneQueue } from './lane.ts';
+import { RequestRoom } from './request-room.ts';
 import { type HealthParts, isOutage, isRefusal, SinkHealth } from './sink-health.ts';
 import type { Slots } from './slots.ts';
 
@@ -44,8 +44,7 @@ export class Writer {
   readonly #queues = new Map<Key, LaneQueue>();
   /** Those with a batch to take, longest waiting first. */
   readonly #ready = new Set<LaneQueue>();
-  /** Ends the waits for memory. */
-  #interrupt = new AbortController();
+  readonly #room: RequestRoom;
   readonly #resume = () => this.#send();
   #held = 0;
   #inFlight = 0;
@@ -54,6 +53,7 @@ export class Writer {
 
   constructor(parts: WriterParts) {
     this.#parts = parts;
+    this.#room = new RequestRoom(parts.memory);
     this.#blame = new Blame(parts.clock, parts.mayGuess);
     this.health = new SinkHealth(parts, this.#resume);
   }
@@ -83,15 +83,14 @@ export class Writer {
 
   /** Refuses the outputs of recalled messages, except those in a request that is under way. */
   letGo(): void {
-    this.#interrupt.abort();
-    this.#interrupt = new AbortController();
+    this.#room.interrupt();
     for (const queue of this.#queues.values()) this.#sweep(queue);
     this.#send();
   }
 
   close(): Promise<void> {
     this.#closed = true;
-    this.#interrupt.abort();
+    this.#room.interrupt();
     for (const part of [this.health, ...this.#queues.values()]) part.close();
     return this.#parts.sink.close();
   }
@@ -169,17 +168,17 @@ export class Writer {
   }
 
   async #write(queue: LaneQueue, batch: Output[]): Promise<void> {
-    const { memory, slots } = this.#parts;
+    const { slots } = this.#parts;
     const round = this.health.begin();
     const bytes = batch.reduce((sum, output) => sum + this.#bytesOf(output), 0);
     this.#inFlight++;
     slots.take();
-    const release = memory.tryTake(bytes) ?? (await this.#roomFor(bytes));
+    const release = this.#room.tryTake(bytes) ?? (await this.#room.take(bytes));
     const write = this.#blame.begin();
     const mayGo = release && !this.#isLost(queue, batch[0]);
     const outcome = mayGo ? await this.#attempt(batch, queue.lane) : undefined;
     release?.();
-    memory.useSpare();
+    this.#room.useSpare();
     this.#inFlight--;
     slots.give();
     if (this.#closed) return;
@@ -205,12 +204,6 @@ export class Writer {
     if ((isCurrent && isProof) || (this.#held === 0 && !isRevoked)) this.#recover();
     queue.out--;
     this.#offer(queue);
-  }
-
-  #roomFor(bytes: number) {
-    const { signal } = this.#interrupt;
-    setMaxListeners(0, signal);
-    return this.#parts.memory.take(bytes, signal).catch(() => undefined);
   }
 
   async #attempt(batch: Output[], lane?: Lane): Promise<Outcome> {

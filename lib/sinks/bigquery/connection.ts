@@ -3,7 +3,7 @@
 import * as grpc from '@grpc/grpc-js';
 import type { Clock, Timer } from '../../clock.ts';
 import { type Channel, routeTo } from '../../google/channel.ts';
-import { giveBack } from '../../google/spare-buffers.ts';
+import { reuseOf } from '../../google/spare-buffers.ts';
 import { statusOf } from '../../google/status.ts';
 import type { CreateRequest } from './encode.ts';
 import type { Plan } from './lag.ts';
@@ -21,7 +21,8 @@ export interface KnownTable extends Plan {
 
 interface Append {
   stream: string;
-  request: Buffer;
+  bytes: number;
+  reuse(): void;
   resolve(response: AppendResponse): void;
   reject(error: unknown): void;
 }
@@ -88,11 +89,12 @@ export class Connection {
     this.#latest = table.stream;
     this.#descriptors.set(table.stream, table.layout.descriptor);
     this.#call.write(request);
-    return new Promise((resolve, reject) => this.#waiting.push({ stream: table.stream, request, resolve, reject }));
+    const sent = { stream: table.stream, bytes: request.length, reuse: reuseOf(request) };
+    return new Promise((resolve, reject) => this.#waiting.push({ ...sent, resolve, reject }));
   }
 
   get unansweredBytes(): number {
-    return this.#waiting.reduce((sum, { request }) => sum + request.length, 0);
+    return this.#waiting.reduce((sum, { bytes }) => sum + bytes, 0);
   }
 
   /** Takes no more appends, and ends once those under way are answered. */
@@ -116,10 +118,10 @@ export class Connection {
   #receive(response: AppendResponse): void {
     this.#answered = true;
     const oldest = this.#waiting.shift();
-    if (oldest && response.appendResult) giveBack(oldest.request);
+    if (response.appendResult) oldest?.reuse();
     oldest?.resolve(response);
     if (this.#state === 'draining') this.retire();
-    else if (oldest && oldest.request.length > LARGE_BYTES && this.#waiting.length === 0) {
+    else if (oldest && oldest.bytes > LARGE_BYTES && this.#waiting.length === 0) {
       this.#idle = this.#clock.after(IDLE_MS, () => this.retire());
     }
   }

@@ -6,14 +6,19 @@ import { asIs, Channel, routeTo } from '../../google/channel.ts';
 import { clientOptions } from '../../google/client.ts';
 import { type Destination, explain } from '../../google/errors.ts';
 import { SharedClients } from '../../google/shared-clients.ts';
-import { giveBack } from '../../google/spare-buffers.ts';
+import { reuseOf } from '../../google/spare-buffers.ts';
 import { statusOf } from '../../google/status.ts';
 import type { Lane, Outcome, Sink, SinkContext, Writable } from '../sink.ts';
 import type { PubsubConfig } from './config.ts';
 import { encodeRequest, MAX_MESSAGES } from './encode.ts';
 import { NO_REGION, orderingLanes } from './ordering.ts';
 
-const PUBLISH = { path: '/google.pubsub.v1.Publisher/Publish', encode: asIs, decode: asIs };
+/** grpc-js keeps a call's argument until the answer, beside its own copy of the request. So it gets a list to take it from. */
+const PUBLISH = {
+  path: '/google.pubsub.v1.Publisher/Publish',
+  encode: (unsent: Buffer[]) => unsent.pop() as Buffer,
+  decode: asIs,
+};
 
 const FIXES: Destination['fixes'] = {
   INVALID_ARGUMENT: "Check the topic's schema and message transforms, and the names of the project and the topic.",
@@ -62,16 +67,20 @@ export function createPubSubSink(config: PubsubConfig, context: SinkContext): Si
       typeof lane === 'string' ? lane : undefined,
     );
     if (encoded.kind !== 'request') return encoded;
+    return publish([encoded.request], reuseOf(encoded.request), encoded.omitted);
+  }
+
+  async function publish(unsent: Buffer[], reuse: () => void, omitted: number): Promise<Outcome> {
     let client: Channel | undefined;
     try {
       await clock.deadline(timeoutMs, async (expired) => {
         client = await clients.get();
         expired.throwIfAborted();
         // gRPC's own deadline is what frees the request's memory.
-        await client.call(PUBLISH, encoded.request, routeTo('topic', topicName), timeoutMs);
+        await client.call(PUBLISH, unsent, routeTo('topic', topicName), timeoutMs);
       });
-      giveBack(encoded.request);
-      if (encoded.omitted > 0) reportOmitted(encoded.omitted);
+      reuse();
+      if (omitted > 0) reportOmitted(omitted);
       return { kind: 'accepted' };
     } catch (error) {
       if (statusOf(error).code === grpc.status.DEADLINE_EXCEEDED) clients.renew(client);

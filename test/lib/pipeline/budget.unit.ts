@@ -125,15 +125,31 @@ test("small things that fill their half of a worker's pool do not keep out a lar
   assert.ok(large.tryTake(40 * MIB));
 });
 
-test('large requests that wait for a small share take over the room that others had in the pool', async () => {
-  const { bigquery, source, deliver, pass } = rig({ has: ['bigquery'], budget: new Budget(160 * MIB, 4) });
-  const body = 'x'.repeat(7 * MIB);
-  for (let count = 0; count < 14; count++) deliver(body);
-  const rounds = [];
-  for (await pass(10); bigquery.writes.length > 0; await pass(10)) {
-    rounds.push(bigquery.writes.length);
-    for (const write of [...bigquery.writes]) await write.answer(ACCEPTED);
-  }
-  // One fits the share of 8 MiB, and six the half of the pool that it can spare.
-  assert.deepEqual([rounds, source.acked.length], [[7, 7], 14]);
+// Half of the pool has room for six. One more has the share of 8 MiB, or else a loan.
+for (const [pipelines, expected] of [
+  [4, [7, 7]],
+  [30, [6, 7, 1]],
+]) {
+  test(`among ${pipelines} pipelines, large requests fly together, and those that wait take over their room`, async () => {
+    const budget = new Budget(160 * MIB, pipelines);
+    const { bigquery, source, deliver, pass } = rig({ has: ['bigquery'], budget });
+    const body = 'x'.repeat(7 * MIB);
+    for (let count = 0; count < 14; count++) deliver(body);
+    const rounds = [];
+    for (await pass(10); bigquery.writes.length > 0; await pass(10)) {
+      rounds.push(bigquery.writes.length);
+      // At once, as a stream's answers may come in one read.
+      await Promise.all([...bigquery.writes].map((write) => write.answer(ACCEPTED)));
+    }
+    assert.deepEqual([rounds, source.acked.length], [expected, 14]);
+    assert.equal(budget.pool('requests').free, budget.pool('requests').size);
+  });
+}
+
+test('a pipeline that rests takes no spare room for a large request', () => {
+  const ledger = new Budget(160 * MIB, 30).ledger(new ManualClock());
+  const account = ledger.account('requests');
+  assert.ok(account.trySpare(7 * MIB));
+  ledger.rest = new Promise(() => {});
+  assert.equal(account.trySpare(7 * MIB), undefined);
 });

@@ -176,8 +176,10 @@ test("if one output's lane cannot be found, none of the message is written", asy
 });
 
 test("a lane's revoked batch neither waits for memory, nor is written once it has waited", async () => {
-  const { pipeline, pubsub, deliver, pass, under } = setUp({ budget: new Budget(2 ** 20, 1) });
-  // Each needs a loan, and a writer has one at a time.
+  const budget = new Budget(2 ** 20, 1);
+  const { pipeline, pubsub, deliver, pass, under } = setUp({ budget });
+  // The pool has nothing to spare, so each needs a loan, and a writer has one at a time.
+  budget.pool('requests').tryTake(budget.pool('requests').size / 2);
   const send = (lane, revoked) => deliver(lane.padEnd(200_000, '.'), { revoked, park: async () => false });
   const [, waiting] = [send('a'), send('b'), send('c', true)];
   await pass(10);
