@@ -1,5 +1,5 @@
-// What the libraries cost: a relay on amqplib and grpc-js with no retries, no memory budget and no headers. It hashes each
-// body, copies it into two request buffers that are used again, and acks a batch when both sinks have answered.
+// What the libraries cost as they come: a relay on amqplib and grpc-js with no retries, budget, headers or tuning. It hashes
+// each body, copies it into two request buffers that are used again, and acks a batch when both sinks have answered.
 import { hash } from 'node:crypto';
 import * as grpc from '@grpc/grpc-js';
 import amqp, { type ConsumeMessage } from 'amqplib';

@@ -8,6 +8,8 @@ import { shopOf } from './orders.ts';
 import { currentWorker } from './parts.ts';
 import { body, clock } from './tally.ts';
 
+const AS_IN_THE_IMAGE = '--max-semi-space-size=32';
+
 export type Kind = 'classic' | 'quorum';
 export type Contender = 'ceiling' | 'bare' | 'baseline' | 'millrace';
 export type Rig = Awaited<ReturnType<typeof startRig>>;
@@ -97,7 +99,8 @@ export async function startRig({ secure = false } = {}) {
     consumers: async () => (await channel.checkQueue(queue)).consumerCount,
 
     start(contender: Contender, rabbitmq: object = {}, shape?: object, oneCore = false) {
-      const args = contender === 'millrace' ? [currentWorker()] : [here(`${contender}.ts`), url, queue];
+      const args =
+        contender === 'millrace' ? [AS_IN_THE_IMAGE, currentWorker()] : [here(`${contender}.ts`), url, queue];
       const startedAt = clock();
       const source = { rabbitmq: { url, queue, ...rabbitmq }, ...shape };
       const owned = children.startConsumer(['--import', here('probe.js'), ...args], source, oneCore);

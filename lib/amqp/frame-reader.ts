@@ -52,7 +52,7 @@ export class FrameReader {
   /** By channel, since the frames of several may alternate: the size in the latest header, and its body so far. */
   readonly #sizes: number[] = [];
   readonly #bodies = new Map<number, Gathering>();
-  /** The latest delivery's. They seldom change, and new strings would be kept with each message. */
+  /** The latest delivery's names. They seldom change, and new strings would be kept with each message. */
   #consumerTag = '';
   #exchange = '';
   #routingKey = '';
@@ -79,9 +79,12 @@ export class FrameReader {
   #inPlace(): Frame | undefined {
     const bytes = this.#bytes;
     const start = this.#at;
-    const size = start + PAYLOAD < bytes.length ? bytes.readUInt32BE(start + 3) : bytes.length;
+    const hasSize = start + PAYLOAD <= bytes.length;
+    const size = hasSize ? bytes.readUInt32BE(start + 3) : 0;
     const end = start + PAYLOAD + size;
-    if (end >= bytes.length || (bytes[start] === BODY_FRAME && size !== this.#sizes[bytes.readUInt16BE(start + 1)])) {
+    const isHere = hasSize && end < bytes.length;
+    const isPartOfBody = isHere && bytes[start] === BODY_FRAME && size !== this.#sizes[bytes.readUInt16BE(start + 1)];
+    if (!isHere || isPartOfBody) {
       this.#split = this.#gatherFrame();
       return undefined;
     }
@@ -116,7 +119,10 @@ export class FrameReader {
     while (!this.#fill(body, until)) yield;
     if (this.#at === this.#bytes.length) yield;
     checkEnd(this.#bytes, this.#at++);
-    if (until < body.buffer.length) return void this.#bodies.set(channel, body);
+    if (until < body.buffer.length) {
+      this.#bodies.set(channel, body);
+      return undefined;
+    }
     this.#bodies.delete(channel);
     return { channel, content: body.buffer };
   }

@@ -25,9 +25,15 @@ const STAGES = {
   bodies: { shares: 1, pool: 48 * MIB },
   outputs: { shares: 0.3, pool: 32 * MIB },
   values: { shares: 0.4, pool: 48 * MIB },
-  requests: { shares: 0.2, pool: 96 * MIB },
+  requests: { shares: 0.2, pool: 32 * MIB },
 };
 export type Stage = keyof typeof STAGES;
+
+/** Transforms' processes may take half of an instance. A worker that has none can have more large requests under way. */
+const REQUEST_POOL_WITHOUT_TRANSFORMS = 96 * MIB;
+
+/** Small things fill at most half, so they never keep out a large one. */
+const newPool = (bytes: number) => new Semaphore(bytes, bytes / 2);
 
 export interface Wait {
   stage: Stage;
@@ -43,8 +49,9 @@ export class Budget {
   readonly #pools: Partial<Record<Stage, Semaphore>> = {};
   readonly #ledgers: Ledger[] = [];
 
-  constructor(bufferBytes: number, pipelines: number) {
+  constructor(bufferBytes: number, pipelines: number, { hasTransforms = true } = {}) {
     this.#pipelineBytes = bufferBytes / pipelines;
+    if (!hasTransforms) this.#pools.requests = newPool(REQUEST_POOL_WITHOUT_TRANSFORMS);
   }
 
   /** For one more pipeline. */
@@ -59,9 +66,7 @@ export class Budget {
   }
 
   pool(stage: Stage): Semaphore {
-    const { pool } = STAGES[stage];
-    // Small things fill at most half, so they never keep out a large one.
-    this.#pools[stage] ??= new Semaphore(pool, pool / 2);
+    this.#pools[stage] ??= newPool(STAGES[stage].pool);
     return this.#pools[stage];
   }
 

@@ -66,45 +66,39 @@ export function call({ spec, transform, format }: Loaded, input: Input): Result 
 
 const UNREAD = Symbol('unread');
 
-const GIVEN = Symbol('given');
-
 /** A message as the transform sees it. What the transform does to it is the default for its outputs. */
 class Given {
-  /** One for all messages. V8 puts each new accessor in its old generation, from where it keeps a dead message's value alive. */
-  static readonly #VALUE: PropertyDescriptor & ThisType<{ [GIVEN]: Given }> = {
-    enumerable: true,
-    configurable: true,
-    get() {
-      return this[GIVEN].#read();
-    },
-    set(value) {
-      this[GIVEN].#value = value;
-      this[GIVEN].#isValueSet = true;
-    },
-  };
-
   readonly message: TransformMessage<unknown>;
   readonly #input: Input;
-  readonly #format: Format<Decodable>;
   #value: unknown = UNREAD;
   #isValueSet = false;
 
   constructor(input: Input, format: Format<Decodable>) {
     const { body, id, queue, exchange, routingKey, contentType, headers, publishedAt } = input;
+    const given = this;
     this.#input = input;
-    this.#format = format;
-    const message = { body, id, queue, exchange, routingKey, contentType, headers: { ...headers }, publishedAt };
     // An own property, since a spread that left it behind would send the body with all that was deleted from the value.
-    Object.defineProperty(message, 'value', Given.#VALUE);
-    this.message = Object.defineProperty(message, GIVEN, { value: this }) as TransformMessage<unknown>;
-  }
-
-  #read(): unknown {
-    if (this.#value !== UNREAD) return this.#value;
-    const decoded = this.#format.decode(this.#input);
-    if ('error' in decoded.body) throw new Refused('undecodable', decoded.body.error);
-    this.#value = decoded.hasSpecialNumber ? withBigInts(decoded.body.value) : decoded.body.value;
-    return this.#value;
+    this.message = {
+      get value() {
+        if (given.#value !== UNREAD) return given.#value;
+        const decoded = format.decode(input);
+        if ('error' in decoded.body) throw new Refused('undecodable', decoded.body.error);
+        given.#value = decoded.hasSpecialNumber ? withBigInts(decoded.body.value) : decoded.body.value;
+        return given.#value;
+      },
+      set value(value) {
+        given.#value = value;
+        given.#isValueSet = true;
+      },
+      body,
+      id,
+      queue,
+      exchange,
+      routingKey,
+      contentType,
+      headers: { ...headers },
+      publishedAt,
+    };
   }
 
   check(returned: unknown, { sinks, ordered }: Spec): Unnamed {

@@ -9,22 +9,27 @@ import type { Output } from './protocol.ts';
 /** `id` is the transform's choice, if it made one. */
 export type Unnamed = Omit<Output, 'id'> & { id: string | undefined };
 
-/** The first keeps the id that the producer knows. */
-const numbered = (id: string, place: number): string => (place === 0 ? id : `${id}#${place}`);
+/** Unless the transform chose its id. The first keeps the id that the producer knows. */
+function named(output: Unnamed, id: string, place: number): Output {
+  output.id ??= place === 0 ? id : `${id}#${place}`;
+  return output as Output;
+}
 
 /** Gives each its id, in place. `given` is what the transform saw as `message.id`. */
 export function nameOutputs(outputs: Unnamed[], given: string): Output[] {
-  const isPlaceholder = isContentId(given);
+  if (!isContentId(given) || outputs.length === 0) return outputs.map((output, place) => named(output, given, place));
+
   // Only outputs that go to the same sinks are hashed together, since one sink may get what another must not.
-  const audiences = isPlaceholder && outputs.length > 1 ? [...Map.groupBy(outputs, audienceOf)] : [];
-  // Across sinks a quoted placeholder stays, as the one value that they can all be shown.
-  const hashes = new Map(audiences.length > 1 ? audiences.map(([name, own]) => [name, hashOf(own)]) : undefined);
-  const common = isPlaceholder && hashes.size === 0 ? hashOf(outputs, given) : given;
-  return outputs.map((output, place) => {
-    if (common !== given) replaceId(output, given, common);
-    output.id ??= numbered((hashes.size > 0 && hashes.get(audienceOf(output))) || common, place);
-    return output as Output;
-  });
+  const audiences = outputs.length > 1 ? Map.groupBy(outputs, audienceOf) : undefined;
+  if (audiences && audiences.size > 1) {
+    // Across sinks a quoted placeholder stays, as the one value that they can all be shown.
+    const hashes = new Map([...audiences].map(([audience, own]) => [audience, hashOf(own)]));
+    return outputs.map((output, place) => named(output, hashes.get(audienceOf(output)) ?? given, place));
+  }
+
+  const hash = hashOf(outputs, given);
+  for (const output of outputs) replaceId(output, given, hash);
+  return outputs.map((output, place) => named(output, hash, place));
 }
 
 const audienceOf = ({ to, routingKey }: Unnamed) => (to ? `to ${to.join()}` : `key ${routingKey}`);

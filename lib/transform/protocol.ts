@@ -100,6 +100,7 @@ export interface RunReply {
   results: PackedResult[];
 }
 
+/** As with inputs, lists cross between processes at less cost than objects. */
 type PackedOutput = [
   ...[Output['id'], Output['body'], Output['to'], Output['headers']],
   ...[Output['routingKey'], Output['contentType'], Output['isDelete'], Output['orderingKey']],

@@ -50,7 +50,8 @@ export class Worker {
   static async create(config: Config, parts: WorkerParts): Promise<Worker> {
     const worker = new Worker(config, parts, await loadKinds(Object.values(config.pipelines)));
     const running = Object.entries(config.pipelines).filter(([, { paused }]) => !paused);
-    const budget = new Budget(config.worker.buffer_mib * 2 ** 20, running.length);
+    const hasTransforms = running.some(([, { transform }]) => transform !== undefined);
+    const budget = new Budget(config.worker.buffer_mib * 2 ** 20, running.length, { hasTransforms });
     const scheduler = new Scheduler(parts.clock);
     try {
       for (const [name, settings] of running) await worker.#addPipeline(name, settings, budget, scheduler.slice());

@@ -54,10 +54,10 @@ export const BROKEN_TRANSFORMS: Record<string, Scenario> = {
   /** The same, but the other pipelines have bodies of 3 MB, and slow sinks keep the budget for requests full too. */
   async 'leak-full-requests'(rig) {
     const queues = await rig.rabbitmq(names(8));
-    for (const queue of names(8).slice(4)) await queues.send(queue, many(40), body(0, 3e6));
+    for (const queue of names(8).slice(4)) await queues.send(queue, many(20), body(0, 3e6));
     for (const queue of names(4)) await queues.send(queue, many(750), body(0, 10_000), withFault('leak', 2e6));
     const pipelines = shaped(queues, (n) => (n < 4 ? FAULTY : {}));
-    return outcome(startWorker(rig, pipelines, { latencyMs: 2000 }), { good: 3160, seconds: 180 });
+    return outcome(startWorker(rig, pipelines, { latencyMs: 2000 }), { good: 3080, seconds: 180 });
   },
 
   /** In each of two pipelines, three calls allocate Buffers without end. */

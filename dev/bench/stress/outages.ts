@@ -1,7 +1,8 @@
 // Scenarios in which pipelines whose table is down hold memory that a healthy one needs.
+import { transformFile } from '../orders.ts';
 import { body } from '../tally.ts';
 import type { Rig } from './rig.ts';
-import { failing, many, names, type Scenario, SMALL, shaped, TABLE_DOWN } from './scenario.ts';
+import { failing, GZIP, gzipped, many, names, outcome, type Scenario, SMALL, shaped, TABLE_DOWN } from './scenario.ts';
 import { startWorker } from './watch.ts';
 
 type Filled = Awaited<ReturnType<Rig['rabbitmq']>>;
@@ -30,9 +31,28 @@ const largeBodies =
     return largeThenSmall(await startWorker(rig, pipelines, TABLE_DOWN), queues, `q${all - 1}`, body(0, 9e6), 1000);
   };
 
+/** Sinks that never answer keep every budget full. Half of the pipelines have bodies of 9 MB, and others inflate or multiply. */
+const hanging =
+  (withTransforms: boolean): Scenario =>
+  async (rig) => {
+    const queues = await rig.rabbitmq(names(16));
+    const inflating = gzipped('GET /orders answered 200\n'.repeat(300_000));
+    const multiplying = Buffer.from(JSON.stringify({ first: 0, outputs: 8, bytes: 2e6 }));
+    const multiplies = (n: number) => withTransforms && n > 12;
+    for (const [n, queue] of names(16).entries()) {
+      if (n < 8) await queues.send(queue, many(4), body(0, 9e6));
+      else if (n < 11) await queues.send(queue, many(40), inflating, GZIP);
+      else await queues.send(queue, many(150), multiplies(n) ? multiplying : body(0, 3e5));
+    }
+    const pipelines = shaped(queues, (n) => (multiplies(n) ? { transform: transformFile('multiply') } : {}));
+    return outcome(startWorker(rig, pipelines, { latencyMs: 600_000 }, 'STRING'), { good: Infinity, seconds: 70 });
+  };
+
 const numbers = (count: number, each: number) => Buffer.from(JSON.stringify({ value: Array(count).fill(each) }));
 
 export const OUTAGES: Record<string, Scenario> = {
+  hanging: hanging(false),
+  'hanging-transforms': hanging(true),
   'outage-5-of-16': largeBodies(5, 16),
   'outage-12-of-16': largeBodies(12, 16),
   'outage-streams': largeBodies(5, 24, 'stream'),

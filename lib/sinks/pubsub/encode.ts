@@ -115,9 +115,9 @@ function toText(value: Json): string {
   return typeof value === 'string' ? value : JSON.stringify(value);
 }
 
-/** Encodes one message's at a time. An object for each attribute would be a fifth of all that a worker allocates. */
+/** Encodes the attributes of one message at a time. An object for each attribute would be a fifth of all that a worker allocates. */
 class Attributes {
-  readonly wire = new Wire(USUAL_REQUEST_BYTES);
+  readonly wire = new Wire(USUAL_ATTRIBUTES_BYTES);
   /** In all the messages so far. */
   omitted = 0;
   count = 0;

@@ -75,7 +75,7 @@ test('however many pipelines there are, decoded values and requests stay within 
     assert.ok(round < 200);
     await clock.pass(10);
     const writes = worlds.flatMap(({ pubsub, bigquery }) => [...pubsub.writes, ...bigquery.writes]);
-    assert.ok(writes.length * 8 <= 96 && all.filter(({ message }) => message.decoded).length * 20 <= 48);
+    assert.ok(writes.length * 8 <= 32 && all.filter(({ message }) => message.decoded).length * 20 <= 48);
     for (const write of writes) await write.answer(ACCEPTED);
   }
 });
@@ -131,7 +131,7 @@ for (const [pipelines, expected] of [
   [30, [6, 7, 1]],
 ]) {
   test(`among ${pipelines} pipelines, large requests fly together, and those that wait take over their room`, async () => {
-    const budget = new Budget(160 * MIB, pipelines);
+    const budget = new Budget(160 * MIB, pipelines, { hasTransforms: false });
     const { bigquery, source, deliver, pass } = rig({ has: ['bigquery'], budget });
     const body = 'x'.repeat(7 * MIB);
     for (let count = 0; count < 14; count++) deliver(body);

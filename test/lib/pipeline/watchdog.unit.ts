@@ -46,7 +46,7 @@ function setUp(count, parts) {
     };
     return self;
   });
-  return { clock, budget, pipelines };
+  return { clock, pipelines };
 }
 const sum = (pipelines, key) => pipelines.reduce((total, each) => total + each[key], 0);
 const said = ({ entries }) => entries.map(({ message }) => message).join('\n');
@@ -205,11 +205,9 @@ test('a recalled message is let go from behind others', async () => {
 });
 
 test('a recalled message is let go while it waits for the memory of its request', async () => {
-  const { clock, budget, pipelines } = setUp(6);
+  const { clock, pipelines } = setUp(6);
   const [healthy, ...failing] = pipelines;
-  // Only three of their requests fit what is left of the pool, and those never end.
-  const requests = budget.pool('requests');
-  requests.tryTake(requests.size - 32 * MIB);
+  // Only three of their requests fit the pool, and those never end.
   const table = (batch) => (batch[0]?.message.body === LARGE ? new Promise(() => {}) : Promise.resolve(DOWN));
   failAll(failing, table);
   await clock.pass(10);
