@@ -47,6 +47,8 @@ class EncoderThrew extends Error {}
 
 // The API limits only bytes. This bounds how long encoding one batch holds up the event loop.
 const MAX_ROWS = 5000;
+/** Google promises only 1 MB a second on a connection, so a prefetch window of small rows has to spread over a dozen. */
+const UNORDERED_ROWS = 400;
 
 // BigQuery tells of a new column only in its answer to an append, and a body with no column is never appended.
 const MAX_SCHEMA_AGE_FOR_REFUSAL_MS = 2000;
@@ -228,7 +230,7 @@ export function createBigQuerySink(config: Table, context: SinkContext): TableSi
 
   const sink: TableSink = {
     name,
-    batching: { messages: MAX_ROWS, ...UNORDERED },
+    batching: { messages: config.exactly_once ? MAX_ROWS : UNORDERED_ROWS, ...UNORDERED },
     deletes: !!upsert,
     needsValue,
     awaitTable,
