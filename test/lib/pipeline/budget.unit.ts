@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { setImmediate } from 'node:timers/promises';
 import { Account, Budget } from '../../../lib/pipeline/budget.ts';
+import { RequestRoom } from '../../../lib/pipeline/request-room.ts';
 import { Semaphore } from '../../../lib/pipeline/semaphore.ts';
 import { Scheduler } from '../../../lib/pipeline/time-slice.ts';
 import { ManualClock } from '../../support/manual-clock.ts';
@@ -152,4 +153,15 @@ test('a pipeline that rests takes no spare room for a large request', () => {
   assert.ok(account.trySpare(7 * MIB));
   ledger.rest = new Promise(() => {});
   assert.equal(account.trySpare(7 * MIB), undefined);
+});
+
+test('a request that is given its share and spare room in one moment keeps only one of them', async () => {
+  const pool = new Semaphore(100);
+  const [room, others] = [new RequestRoom(new Account(10, pool)), pool.tryTake(50)];
+  const [first, second] = [room.tryTake(10), room.take(10)];
+  first();
+  others();
+  room.useSpare();
+  (await second)();
+  assert.equal(pool.free, pool.size);
 });
