@@ -2,7 +2,7 @@
 // is down cannot starve its neighbours. Beyond its share it borrows from a pool that all of them have in common. So
 // however many accounts there are, together they hold no more than their shares and the pool.
 //
-// Half of the pool is kept for things that are larger than a whole share, which have no other way through. An account
+// Half of the pool is kept for things that are larger than a whole share, which may have no other way through. An account
 // has a loan for one of those at a time, and a pipeline that cannot move gives its loans back (see watchdog.ts).
 import type { Clock } from '../clock.ts';
 import { unlessAborted } from '../waiting.ts';
@@ -32,7 +32,7 @@ export type Stage = keyof typeof STAGES;
 /** Transforms' processes may take half of an instance. A worker that has none can have more large requests under way. */
 const REQUEST_POOL_WITHOUT_TRANSFORMS = 96 * MIB;
 
-/** Small things fill at most half, so they never keep out a large one. */
+/** Spare room is at most half of it, so it never keeps out a loan. */
 const newPool = (bytes: number) => new Semaphore(bytes, bytes / 2);
 
 export interface Wait {

@@ -30,9 +30,11 @@ export class RequestRoom {
     const room = await this.#memory.take(bytes, waiter.leave.signal).catch(() => undefined);
     this.#waiting.delete(waiter);
     if (!room) return waiter.spare;
-    // It was given both in the same moment.
-    waiter.spare?.();
-    if (waiter.spare) this.useSpare();
+    if (waiter.spare) {
+      // It was given both in the same moment.
+      waiter.spare();
+      this.useSpare();
+    }
     return room;
   }
 

@@ -6,7 +6,7 @@ import type { Log } from '../telemetry/log.ts';
 import { warner } from '../telemetry/warner.ts';
 import { type Bundle, bundleTransform } from './bundle.ts';
 import { GAVE_WAY, Pool } from './pool.ts';
-import { packInputs, type Result, type Spec, unpackResult } from './protocol.ts';
+import { packInputs, type Result, type Spec } from './protocol.ts';
 import { Runner } from './runner.ts';
 
 export interface LoadedTransform {
@@ -61,7 +61,7 @@ export class Transforms {
           const last = reply.results.at(-1);
           // Code that was stopped halfway may have left the module's state broken.
           if (last && 'reason' in last && last.reason === 'transform_timeout') runner.end('was stopped');
-          return reply.results.map(unpackResult);
+          return reply.results;
         }
         if (lastRun.crashed && !isSuspect) suspects = inputs.length;
         // A process that has run other messages may have been filled by what they left behind.

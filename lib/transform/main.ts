@@ -13,7 +13,6 @@ import { letJsonWriteBigInts } from './numbers.ts';
 import {
   type LoadReply,
   type LoadRequest,
-  packResult,
   type Result,
   type RunReply,
   type RunRequest,
@@ -116,7 +115,7 @@ async function run({ key, inputs: packed, isSuspect }: RunRequest): Promise<RunR
   }
   // Promises that a transform left running must hang this batch, if they hang any.
   await setImmediate();
-  return { results: results.map(packResult) };
+  return { results };
 }
 
 // A relative path must not find a project's files here, since a deployed worker does not have them.

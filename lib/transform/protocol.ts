@@ -97,40 +97,5 @@ export interface RunRequest {
 
 export interface RunReply {
   /** For the first inputs, one at least. */
-  results: PackedResult[];
-}
-
-/** As with inputs, lists cross between processes at less cost than objects. */
-type PackedOutput = [
-  ...[Output['id'], Output['body'], Output['to'], Output['headers']],
-  ...[Output['routingKey'], Output['contentType'], Output['isDelete'], Output['orderingKey']],
-];
-type PackedResult = PackedOutput[] | Fault;
-
-export function packResult(result: Result): PackedResult {
-  if (!Array.isArray(result)) return result;
-  return result.map(({ id, body, to, headers, routingKey, contentType, isDelete, orderingKey }) => [
-    id,
-    body,
-    to,
-    headers,
-    routingKey,
-    contentType,
-    isDelete,
-    orderingKey,
-  ]);
-}
-
-export function unpackResult(packed: PackedResult): Result {
-  if (!Array.isArray(packed)) return packed;
-  return packed.map(([id, body, to, headers, routingKey, contentType, isDelete, orderingKey]) => ({
-    id,
-    body,
-    to,
-    headers,
-    routingKey,
-    contentType,
-    isDelete,
-    orderingKey,
-  }));
+  results: Result[];
 }
