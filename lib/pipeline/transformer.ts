@@ -17,7 +17,8 @@ import type { PipelineEvent } from './events.ts';
 import { type Addressed, type Journey, REVOKED } from './journey.ts';
 import type { Release } from './semaphore.ts';
 
-const BATCH_MESSAGES = 1000;
+/** Larger batches outlive the young generation of the transform's process, and cost more CPU for each message. */
+const BATCH_MESSAGES = 250;
 const BATCH_BYTES = 1_000_000;
 /** What an output takes besides its body and headers. */
 const OUTPUT_BYTES = 600;

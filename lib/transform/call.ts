@@ -64,41 +64,57 @@ export function call({ spec, transform, format }: Loaded, input: Input): Result 
   }
 }
 
+type Writable<T> = { -readonly [Key in keyof T]: T[Key] };
+
 const UNREAD = Symbol('unread');
+const GIVEN = Symbol('given');
 
 /** A message as the transform sees it. What the transform does to it is the default for its outputs. */
 class Given {
+  /**
+   * All messages share this accessor. V8 puts each new one in its old generation, from where it would keep the message
+   * and its value alive until the whole heap is collected.
+   */
+  static readonly #VALUE: PropertyDescriptor & ThisType<{ [GIVEN]: Given }> = {
+    enumerable: true,
+    configurable: true,
+    get() {
+      return this[GIVEN].#read();
+    },
+    set(value) {
+      this[GIVEN].#value = value;
+      this[GIVEN].#isValueSet = true;
+    },
+  };
+
   readonly message: TransformMessage<unknown>;
   readonly #input: Input;
+  readonly #format: Format<Decodable>;
   #value: unknown = UNREAD;
   #isValueSet = false;
 
   constructor(input: Input, format: Format<Decodable>) {
-    const { body, id, queue, exchange, routingKey, contentType, headers, publishedAt } = input;
-    const given = this;
     this.#input = input;
+    this.#format = format;
     // An own property, since a spread that left it behind would send the body with all that was deleted from the value.
-    this.message = {
-      get value() {
-        if (given.#value !== UNREAD) return given.#value;
-        const decoded = format.decode(input);
-        if ('error' in decoded.body) throw new Refused('undecodable', decoded.body.error);
-        given.#value = decoded.hasSpecialNumber ? withBigInts(decoded.body.value) : decoded.body.value;
-        return given.#value;
-      },
-      set value(value) {
-        given.#value = value;
-        given.#isValueSet = true;
-      },
-      body,
-      id,
-      queue,
-      exchange,
-      routingKey,
-      contentType,
-      headers: { ...headers },
-      publishedAt,
-    };
+    const message = Object.defineProperty({} as Writable<TransformMessage<unknown>>, 'value', Given.#VALUE);
+    message.body = input.body;
+    message.id = input.id;
+    message.queue = input.queue;
+    message.exchange = input.exchange;
+    message.routingKey = input.routingKey;
+    message.contentType = input.contentType;
+    message.headers = { ...input.headers };
+    message.publishedAt = input.publishedAt;
+    this.message = Object.defineProperty(message, GIVEN, { value: this });
+  }
+
+  #read(): unknown {
+    if (this.#value !== UNREAD) return this.#value;
+    const decoded = this.#format.decode(this.#input);
+    if ('error' in decoded.body) throw new Refused('undecodable', decoded.body.error);
+    this.#value = decoded.hasSpecialNumber ? withBigInts(decoded.body.value) : decoded.body.value;
+    return this.#value;
   }
 
   check(returned: unknown, { sinks, ordered }: Spec): Unnamed {

@@ -45,6 +45,8 @@ export class Runner {
       execArgv: [
         `--max-old-space-size=${HEAP_MIB}`,
         '--max-semi-space-size=8',
+        // V8 would conclude that what lasts for a batch is long-lived, and put it straight into the old generation.
+        '--no-allocation-site-pretenuring',
         '--experimental-vm-modules',
         '--expose-gc',
         '--no-addons',

@@ -1,0 +1,31 @@
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { json } from '../../../lib/decode/json.ts';
+import { call } from '../../../lib/transform/call.ts';
+import { message } from '../../support/messages.ts';
+
+const spec = { file: 'shop.ts', sinks: ['pubsub'], ordered: false };
+
+/** The messages that a transform is given, none of which it has read. */
+function given(...bodies) {
+  const messages = [];
+  const transform = (each) => messages.push(each) && null;
+  for (const body of bodies) assert.deepEqual(call({ spec, format: json, transform }, message(body)), []);
+  return messages;
+}
+
+test('a message is a plain object, and a spread of it has its keys in their order and nothing else', () => {
+  const [first] = given('{"id":7}');
+  const keys = ['value', 'body', 'id', 'queue', 'exchange', 'routingKey', 'contentType', 'headers', 'publishedAt'];
+  assert.equal(Object.getPrototypeOf(first), Object.prototype);
+  assert.deepEqual(Reflect.ownKeys({ ...first }), keys);
+});
+
+test('messages share one accessor, and each has its own value whenever and however it is read', () => {
+  const [first, second, third] = given('1', '2', '3');
+  const getterOf = (each) => Object.getOwnPropertyDescriptor(each, 'value').get;
+  assert.equal(getterOf(first), getterOf(second));
+  third.value = 'set';
+  assert.deepEqual([Object.create(first).value, new Proxy(second, {}).value, third.value], [1, 2, 'set']);
+  assert.equal(structuredClone(first).value, 1);
+});
