@@ -23,7 +23,7 @@ export interface FrameSource {
 }
 
 export const [METHOD_FRAME, HEADER_FRAME, BODY_FRAME] = [1, 2, 3];
-const FRAME_END = 0xce;
+export const FRAME_END = 0xce;
 /** After the frame's type, channel and size. */
 const PAYLOAD = 7;
 /** After the class and the method. */

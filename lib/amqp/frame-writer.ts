@@ -1,9 +1,9 @@
 // Writes frames, with every value that read-properties.ts can give.
 import type { MessageProperties } from 'amqplib';
+import { FRAME_END } from './frame-reader.ts';
 import type { Table } from './headers.ts';
 import { encodingOf, stringLength } from './strings.ts';
 
-const FRAME_END = 0xce;
 const FIRST_BYTES = 512;
 
 /** In the order of their flags, from the highest bit down. */
