@@ -1,6 +1,7 @@
 // A real broker, the counting sinks, and the means to fill a queue and to start a consumer on it.
 import { once } from 'node:events';
 import amqp from 'amqplib';
+import { build } from 'esbuild';
 import { startBroker } from '../../local/rabbitmq/broker.ts';
 import { makeCertificates } from '../certificates.ts';
 import { ask, here, startChildren } from './children.ts';
@@ -9,9 +10,11 @@ import { currentWorker } from './parts.ts';
 import { body, clock } from './tally.ts';
 
 const AS_IN_THE_IMAGE = '--max-semi-space-size=32';
+const REFERENCES = ['ceiling', 'bare', 'baseline'] as const;
+const COMPILED = here('../../node_modules/.cache/bench');
 
 export type Kind = 'classic' | 'quorum';
-export type Contender = 'ceiling' | 'bare' | 'baseline' | 'millrace';
+export type Contender = (typeof REFERENCES)[number] | 'millrace';
 export type Rig = Awaited<ReturnType<typeof startRig>>;
 
 interface Snapshot {
@@ -35,6 +38,18 @@ export interface Usage {
   lastAck: Snapshot;
 }
 
+/** As the worker is. Node's own type stripping would add to their start and their memory. */
+const compileReferences = () =>
+  build({
+    entryPoints: REFERENCES.map((name) => here(`${name}.ts`)),
+    outdir: COMPILED,
+    outExtension: { '.js': '.mjs' },
+    bundle: true,
+    packages: 'external',
+    format: 'esm',
+    platform: 'node',
+  });
+
 /** With `secure`, consumers reach the broker and the sinks over TLS. */
 export async function startRig({ secure = false } = {}) {
   const ends: (() => unknown)[] = [];
@@ -42,6 +57,7 @@ export async function startRig({ secure = false } = {}) {
   const [broker, children] = await Promise.all([
     startBroker(tls && { tls: { ...tls, clientOptional: true } }),
     startChildren(undefined, tls),
+    compileReferences(),
   ]);
   const url = tls ? broker.url.replace(/^amqp(.*):\d+/, `amqps$1:${broker.tlsPort}`) : broker.url;
   const connection = await amqp.connect(broker.url, { noDelay: true });
@@ -100,7 +116,7 @@ export async function startRig({ secure = false } = {}) {
 
     start(contender: Contender, rabbitmq: object = {}, shape?: object, oneCore = false) {
       const args =
-        contender === 'millrace' ? [AS_IN_THE_IMAGE, currentWorker()] : [here(`${contender}.ts`), url, queue];
+        contender === 'millrace' ? [AS_IN_THE_IMAGE, currentWorker()] : [`${COMPILED}/${contender}.mjs`, url, queue];
       const startedAt = clock();
       const source = { rabbitmq: { url, queue, ...rabbitmq }, ...shape };
       const owned = children.startConsumer(['--import', here('probe.js'), ...args], source, oneCore);
