@@ -75,15 +75,15 @@ class Given {
    * All messages share this accessor. V8 puts each new one in its old generation, from where it would keep the message
    * and its value alive until the whole heap is collected.
    */
-  static readonly #VALUE: PropertyDescriptor & ThisType<{ [GIVEN]: Given }> = {
+  static readonly #VALUE: PropertyDescriptor & ThisType<{ [GIVEN](): Given }> = {
     enumerable: true,
     configurable: true,
     get() {
-      return this[GIVEN].#read();
+      return this[GIVEN]().#read();
     },
     set(value) {
-      this[GIVEN].#value = value;
-      this[GIVEN].#isValueSet = true;
+      this[GIVEN]().#value = value;
+      this[GIVEN]().#isValueSet = true;
     },
   };
 
@@ -106,7 +106,8 @@ class Given {
     message.contentType = input.contentType;
     message.headers = { ...input.headers };
     message.publishedAt = input.publishedAt;
-    this.message = Object.defineProperty(message, GIVEN, { value: this });
+    // A function, so that code which copies, freezes or wraps all that a message holds stops there.
+    this.message = Object.defineProperty(message, GIVEN, { value: () => this, configurable: true });
   }
 
   #read(): unknown {

@@ -29,3 +29,12 @@ test('messages share one accessor, and each has its own value whenever and howev
   assert.deepEqual([Object.create(first).value, new Proxy(second, {}).value, third.value], [1, 2, 'set']);
   assert.equal(structuredClone(first).value, 1);
 });
+
+test('code that walks all that a message holds, symbols included, comes to an end', () => {
+  const isTree = (value) => typeof value === 'object' && value !== null && !ArrayBuffer.isView(value);
+  const copy = (value) =>
+    isTree(value) ? Object.fromEntries(Reflect.ownKeys(value).map((key) => [key, copy(value[key])])) : value;
+  const wrap = (value) => (isTree(value) ? new Proxy(value, { get: (...read) => wrap(Reflect.get(...read)) }) : value);
+  const [first, second] = given('{"id":7}', '{"id":8}');
+  assert.deepEqual([copy(first).value.id, wrap(second).value.id], [7, 8]);
+});
