@@ -185,3 +185,8 @@ test('closing settles the appends under way and ends the stream', async (t) => {
   assert.match((await pending).problem, /CANCELLED/);
   await until(() => server.connections === 0);
 });
+
+test('batches are short enough to spread over connections, except with exactly_once, which has one for a partition', async (t) => {
+  const rows = async (options) => (await setUpBigQuery(t, options)).sink.batching.messages;
+  assert.deepEqual([await rows({}), await rows({ exactly_once: true })], [400, 5000]);
+});

@@ -22,10 +22,10 @@ pubSubGuarantees(setUpPubSub);
 test('a value at the limit goes, and one a byte past it is left out and counted', async (t) => {
   const { sink, stored, omitted, entries } = await setUpPubSub(t);
   const kept = { ['é'.repeat(128)]: 'key', value: 'é'.repeat(512) };
-  const headers = { ...kept, long: `${'é'.repeat(512)}v` };
+  const headers = { ...kept, long: `${'é'.repeat(512)}v`, wide: '€'.repeat(342) };
   for (const _ of [1, 2]) assert.deepEqual(await sink.write([message('a', { id: 'm', headers })]), ACCEPTED);
   assert.deepEqual(stored()[0].attributes, { message_id: 'm', routing_key: 'events', ...kept });
-  assert.deepEqual(omitted, [1, 1]);
+  assert.deepEqual(omitted, [2, 2]);
   assert.equal(entries.length, 1);
 });
 
@@ -52,6 +52,15 @@ test('a header whose name Pub/Sub does not allow gets a free one, whatever the o
   const renamed = Object.fromEntries(names.map(([, name], index) => [name, String(index)]));
   const expected = { message_id: 'm', routing_key: 'events', ...renamed };
   assert.deepEqual([stored().map(({ attributes }) => attributes), omitted], [[expected, expected], []]);
+});
+
+test("a header's free name does not depend on the messages before it in the batch", async (t) => {
+  const { sink, stored } = await setUpPubSub(t);
+  await sink.write([
+    message('a', { headers: { other: '1', _googKey: '2' } }),
+    message('b', { headers: { googKey: '3' } }),
+  ]);
+  assert.equal(stored()[1].attributes._googKey, '3');
 });
 
 test('trace headers survive the cap of 100 attributes', async (t) => {

@@ -1,10 +1,13 @@
 import assert from 'node:assert/strict';
 import { isUtf8 } from 'node:buffer';
 import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { describe, test } from 'node:test';
+import amqp from 'amqplib';
 import * as fc from 'fast-check';
 import { connect } from '../../../../lib/amqp/connect.ts';
+import { useExactFrames } from '../../../../lib/amqp/exact-frames.ts';
 import { FrameWriter } from '../../../../lib/amqp/frame-writer.ts';
 import { headersToJson, jsonToHeaders } from '../../../../lib/amqp/headers.ts';
 import { readProperties } from '../../../../lib/amqp/read-properties.ts';
@@ -244,6 +247,26 @@ describe('exact frames', { concurrency: 3 }, () => {
     assert.ok(connection.maxFrameSize > 0);
     assert.ok(Buffer.isBuffer(unparsed.bytes) && channels[ch].buffer.writable);
     assert.equal(typeof sentSinceLastCheck, 'boolean');
+  });
+
+  test('what is read counts as a sign of life, or the heartbeat would end a healthy connection', async (t) => {
+    const ours = await ourChannel(t, await vhostWithQueue(t));
+    ours.connection.recvSinceLastCheck = false;
+    await ours.checkQueue('events');
+    assert.equal(ours.connection.recvSinceLastCheck, true);
+  });
+
+  test('a frame that began in the last read of the handshake is finished', async (t) => {
+    const model = await amqp.connect((await vhostWithQueue(t)).url);
+    const { connection } = model;
+    const heartbeat = hex('08000000000000ce');
+    connection.unparsed.keepOnly(heartbeat.subarray(0, 3));
+    useExactFrames(model);
+    connection.stream.unshift(heartbeat.subarray(3));
+    const frame = connection.recvFrame();
+    connection.stream.destroy(new Error('The test is over.'));
+    await once(model, 'error');
+    assert.equal(frame.channel, 0);
   });
 
   test("a name that is not UTF-8 never takes another header's, in either order", async (t) => {
