@@ -6,7 +6,8 @@ export type Json = null | boolean | number | string | Json[] | { [key: string]: 
 
 /** One delivery of a message, in the terms that sinks need. It says nothing of the kind of queue it came from. */
 export interface Message {
-  readonly body: Buffer;
+  /** While the message is held, this may be replaced by a copy. See `Delivery.compact`. */
+  body: Buffer;
   /** The producer's id, else `contentId(body)`. */
   readonly id: string;
   /** Unique to this delivery, and the same across its retries. Its forms are in delivery-id.ts. */

@@ -36,7 +36,7 @@ function orderValue(number: number): object {
   };
 }
 
-export const transformFile = (name: 'redact' | 'route' | 'multiply' | 'pass' | 'faulty') =>
+export const transformFile = (name: 'redact' | 'route' | 'multiply' | 'pass' | 'small' | 'faulty') =>
   here(`transforms/${name}.ts`);
 
 export const TABLES = Array.from({ length: SHOPS }, (_, n) => ({ dataset: 'bench', table: shopOf(n) }));

@@ -1,4 +1,5 @@
 // A message from a queue, a retry queue or a stream, as its pipeline sees it.
+import { compact } from '../compact.ts';
 import { describe } from '../errors.ts';
 import type { Message } from '../message.ts';
 import { queueDeliveryId, streamDeliveryId } from '../sources/delivery-id.ts';
@@ -96,6 +97,16 @@ export class RabbitDelivery implements Delivery {
     return true;
   }
 
+  compact(): void {
+    const { raw } = this.#held;
+    const content = compact(raw.content);
+    if (content === raw.content) return;
+    // A stored copy may have its metadata ahead of the body.
+    const body = content.subarray(content.length - this.message.body.length);
+    this.message.body = this.#original.content = body;
+    raw.content = content;
+  }
+
   ack(): void {
     if (this.#state === 'open') this.#release(true);
   }
@@ -119,6 +130,8 @@ export class RabbitDelivery implements Delivery {
   async #move(to: CopyPublisher, copy: CreateCopy): Promise<boolean> {
     if (this.#state !== 'open') return false;
     this.#state = 'parking';
+    // Under an alarm the connection keeps what it has been given to send.
+    this.compact();
     const stored = !this.revoked && (await this.#store(to, copy));
     this.#release(stored);
     return stored;

@@ -2,6 +2,7 @@
 // integer or a timestamp that a double cannot hold is a bigint, and a string that is not UTF-8 is a binary string.
 // The field types are RabbitMQ's: https://www.rabbitmq.com/amqp-0-9-1-errata#section_3
 import type { MessageProperties } from 'amqplib';
+import { compact } from '../compact.ts';
 import type { Table } from './headers.ts';
 import { readString } from './strings.ts';
 
@@ -100,7 +101,7 @@ class Reader {
       case 'D':
         return { '!': 'decimal', value: { places: this.octet(), digits: this.#uint32() } };
       case 'x':
-        return bytes.subarray(this.#take(this.#uint32()), this.#at);
+        return compact(bytes.subarray(this.#take(this.#uint32()), this.#at));
       case 'V':
         return null;
       default:

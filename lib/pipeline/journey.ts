@@ -1,4 +1,5 @@
 // The account that a pipeline keeps of one message, until every sink has answered for all of it.
+import { compact } from '../compact.ts';
 import type { Message } from '../message.ts';
 import type { Lane, Refused, Sink, Writable } from '../sinks/sink.ts';
 import type { Position } from '../sources/checkpoint.ts';
@@ -63,6 +64,15 @@ export class Journey {
 
   confirmParked(): void {
     this.#parked?.resolve();
+  }
+
+  /** Leaves its body, and each output's, holding no more memory than the budget counts. */
+  compact(): void {
+    const { body } = this.message;
+    this.delivery.compact?.();
+    for (const { message } of this.outputs) {
+      if (message !== this.message) message.body = message.body === body ? this.message.body : compact(message.body);
+    }
   }
 
   /** Parking takes only the original, and may take long. */

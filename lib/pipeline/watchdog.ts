@@ -62,6 +62,7 @@ export class Watchdog {
 
   start(): void {
     this.#timer = this.#parts.clock.every(TICK_MS, () => {
+      this.#compact();
       this.#widen();
       this.#parts.archiver?.review();
       this.#giveBack();
@@ -100,6 +101,16 @@ export class Watchdog {
 
   #lasted(since: number | undefined, ms = STUCK_MS): boolean {
     return since !== undefined && this.#parts.clock.monotonic() - since >= ms;
+  }
+
+  /**
+   * A body is read in place, since most are gone in a moment and a copy costs CPU. One that stays would keep alive all that was
+   * read with it, such as other pipelines' messages that have long been acked.
+   */
+  #compact(): void {
+    const { held, clock } = this.#parts;
+    const before = clock.now() - TICK_MS;
+    for (const journey of held) if (journey.message.receivedAt <= before) journey.compact();
   }
 
   /**

@@ -53,6 +53,8 @@ export interface Delivery extends Original {
    * behind it are revoked with it. A `park` that is under way gives up. Returns false if that could lose the message.
    */
   revoke?(): boolean;
+  /** Copies its body out of any larger buffer, since the memory budget counts only the body. */
+  compact?(): void;
   /** Lets the queue forget the message. If the queue has taken it back, this does nothing and the message comes again. */
   ack(): void;
   /**

@@ -50,7 +50,23 @@ const hanging =
 
 const numbers = (count: number, each: number) => Buffer.from(JSON.stringify({ value: Array(count).fill(each) }));
 
+/** Ten queues have small messages for a table that takes none, each between large ones that are acked at once. */
+const smallAmongLarge =
+  (sinks: object): Scenario =>
+  async (rig) => {
+    const queues = await rig.rabbitmq(names(10));
+    const large = body(0, 15_000);
+    for (const queue of names(10)) {
+      const turn = () => [queues.send(queue, many(1), SMALL), queues.send(queue, many(4), large)];
+      for (let sent = 0; sent < 3000; sent += 100) await Promise.all(Array.from({ length: 100 }, turn).flat());
+    }
+    const pipelines = shaped(queues, { ...failing(), transform: transformFile('small') });
+    return outcome(startWorker(rig, pipelines, sinks), { good: Infinity, seconds: 20 });
+  };
+
 export const OUTAGES: Record<string, Scenario> = {
+  'outage-mixed-sizes': smallAmongLarge(TABLE_DOWN),
+  'hanging-mixed-sizes': smallAmongLarge({ latencyMs: 600_000 }),
   hanging: hanging(false),
   'hanging-transforms': hanging(true),
   'outage-5-of-16': largeBodies(5, 16),

@@ -164,7 +164,7 @@ export class BatchEncoder {
     wire.open(2, this.#bytes);
     for (const row of this.#rows) {
       wire.open(1, row.bytes);
-      if (row.field > 0) wire.bytes(row.field, row.body);
+      if (row.field > 0) wire.bytes(row.field, row.message.body);
       wire.raw(this.#fields.buffer, row.start, row.end);
     }
     return wire.raw(defaults).finish();

@@ -6,7 +6,8 @@ import type { Column, Layout } from './layout.ts';
 import { toMicroseconds } from './values.ts';
 
 export interface Row {
-  body: Buffer;
+  /** Not its body, which would outlive a compact copy for as long as the append takes. */
+  message: Message;
   /** The field that takes the body, or 0 if the table has none. */
   field: number;
   /** Where the other fields lie, in the first pass's output. */
@@ -51,7 +52,7 @@ export function planRow(wire: Wire, layout: Layout, target: Column | undefined, 
   }
   const bodyBytes = target ? varintBytes(target.number * 8) + varintBytes(body.length) + body.length : 0;
   const bytes = bodyBytes + wire.length - start;
-  return { body, field: target?.number ?? 0, start, end: wire.length, bytes, canRetryUntyped: false };
+  return { message, field: target?.number ?? 0, start, end: wire.length, bytes, canRetryUntyped: false };
 }
 
 function writeText(wire: Wire, { number, maxLength, blank }: Column, value: string | undefined): void {

@@ -1,4 +1,5 @@
 // A leased document, as its pipeline sees it.
+import { compact } from '../../compact.ts';
 import type { Message } from '../../message.ts';
 import { type Needs, needsOf, type Recipients, type SinkName } from '../needs.ts';
 import type { Delivery, Parking } from '../source.ts';
@@ -39,6 +40,10 @@ export class MongoDelivery implements Delivery {
     this.revoked = true;
     this.#context.leases.giveUpParking(this.#leased);
     return true;
+  }
+
+  compact(): void {
+    this.message.body = compact(this.message.body);
   }
 
   ack(): void {

@@ -1,6 +1,7 @@
 // Keeps samples of one table's rows that had gaps, until there is enough evidence to choose types by. What does not fit
 // in memory is not lost: its rows name their gaps, and later rows or a backfill bring the evidence again.
 import type { Clock } from '../../../clock.ts';
+import { compact } from '../../../compact.ts';
 import { decode, type WithBody } from '../../../decode/index.ts';
 import type { Message } from '../../../message.ts';
 import { ChangedTypes } from './changed-types.ts';
@@ -130,9 +131,8 @@ export class Evidence {
     const { textBytes } = message.decoded ?? decode(message);
     const headerBytes = headers ? JSON.stringify(headers).length : 0;
     const bytes = Math.max(body.length, textBytes) + headerBytes + SAMPLE_BYTES + names.length * NAME_BYTES;
-    // A copy, since a body may be a view of a far larger buffer.
     this.#samples.push({
-      message: { body: Buffer.from(body), contentType, contentEncoding, headers, format },
+      message: { body: compact(body), contentType, contentEncoding, headers, format },
       bytes,
       names,
     });

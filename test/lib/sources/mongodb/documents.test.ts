@@ -29,6 +29,14 @@ describe('in a collection', { concurrency: true }, () => {
     await until(async () => (await messages.countDocuments()) === 0);
   });
 
+  test("a compact delivery has its body outside Node's pool of small Buffers", async (t) => {
+    const { publish, config } = await freshDatabase(t);
+    await publish('events', ['order']);
+    const [delivery] = await consume(t, { mongodb: config() }).received(1);
+    delivery.compact();
+    assert.deepEqual([bodies([delivery]), delivery.message.body.buffer.byteLength], [['order'], 5]);
+  });
+
   test('an _id that no filter can match is skipped, and holds up nothing', async (t) => {
     const { db, messages, publish, config } = await freshDatabase(t);
     const odd = { _id: { $toDate: 2n ** 62n }, queue: 'events', payload: 'odd', priority: 0 };
