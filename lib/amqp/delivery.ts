@@ -46,6 +46,8 @@ export class RabbitDelivery implements Delivery {
     const deliveryId = stream
       ? streamDeliveryId(queue, stream.offset)
       : queueDeliveryId(channel.id, raw.fields.deliveryTag);
+    // At once, since a stored copy may wait for long outside its pipeline, on its way to a partition's owner.
+    if (copies) raw.content = compact(raw.content);
     this.#original = raw;
     if (stream) this.#original.stream = stream;
     try {
@@ -98,13 +100,7 @@ export class RabbitDelivery implements Delivery {
   }
 
   compact(): void {
-    const { raw } = this.#held;
-    const content = compact(raw.content);
-    if (content === raw.content) return;
-    // A stored copy may have its metadata ahead of the body.
-    const body = content.subarray(content.length - this.message.body.length);
-    this.message.body = this.#original.content = body;
-    raw.content = content;
+    if (!this.#context.copies) this.message.body = this.#original.content = compact(this.message.body);
   }
 
   ack(): void {
@@ -130,8 +126,6 @@ export class RabbitDelivery implements Delivery {
   async #move(to: CopyPublisher, copy: CreateCopy): Promise<boolean> {
     if (this.#state !== 'open') return false;
     this.#state = 'parking';
-    // Under an alarm the connection keeps what it has been given to send.
-    this.compact();
     const stored = !this.revoked && (await this.#store(to, copy));
     this.#release(stored);
     return stored;

@@ -24,6 +24,9 @@ function add({ members }: Container, key: string, value: unknown): void {
 class Reader {
   readonly #bytes: Buffer;
   #at: number;
+  #tableEnd = 0;
+  /** The table from its first byte array on. */
+  #copy: Buffer | undefined;
 
   constructor(bytes: Buffer, at: number) {
     this.#bytes = bytes;
@@ -50,6 +53,7 @@ class Reader {
   table(): Table {
     const table: Table = {};
     let open = this.#open(table, '', undefined);
+    this.#tableEnd = open.end;
     for (;;) {
       const { members, end, parent } = open;
       if (this.#at < end) {
@@ -101,12 +105,20 @@ class Reader {
       case 'D':
         return { '!': 'decimal', value: { places: this.octet(), digits: this.#uint32() } };
       case 'x':
-        return compact(bytes.subarray(this.#take(this.#uint32()), this.#at));
+        return this.#byteArray();
       case 'V':
         return null;
       default:
         throw new TypeError(`A header has the unknown type ${JSON.stringify(type)}`);
     }
+  }
+
+  /** A view of the frame would keep the socket's whole read in memory, and a copy of each value would cost far more than one. */
+  #byteArray(): Buffer {
+    const start = this.#take(this.#uint32());
+    this.#copy ??= compact(this.#bytes.subarray(start, this.#tableEnd));
+    const offset = this.#tableEnd - this.#copy.length;
+    return this.#copy.subarray(start - offset, this.#at - offset);
   }
 
   #uint32(): number {

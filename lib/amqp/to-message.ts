@@ -1,4 +1,5 @@
 import type { MessageProperties } from 'amqplib';
+import { compact } from '../compact.ts';
 import { contentId, type Json, type Message, mergeHeaders } from '../message.ts';
 import { copyDeliveryId } from '../sources/delivery-id.ts';
 import type { Destinations } from '../sources/needs.ts';
@@ -51,7 +52,7 @@ export function toMessage(original: Original, source: string, receivedAt = 0, de
     queue,
     exchange: stringToText(exchange),
     routingKey: stringToText(routingKey),
-    routingKeyBytes: isBinary(routingKey) ? stringBytes(routingKey) : undefined,
+    routingKeyBytes: isBinary(routingKey) ? compact(stringBytes(routingKey)) : undefined,
     routingKeyLost,
     contentType: textOf(properties.contentType),
     contentEncoding: textOf(properties.contentEncoding),

@@ -6,7 +6,7 @@ import type { Column, Layout } from './layout.ts';
 import { toMicroseconds } from './values.ts';
 
 export interface Row {
-  /** Not its body, which would outlive a compact copy for as long as the append takes. */
+  /** The body is read from here, since one that is held for long is replaced by a copy. */
   message: Message;
   /** The field that takes the body, or 0 if the table has none. */
   field: number;

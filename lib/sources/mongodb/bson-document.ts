@@ -3,6 +3,7 @@
 // a payload, and leave an `_id` matching nothing. So documents become Maps, and only scalars are left to the driver.
 import { isUtf8 } from 'node:buffer';
 import type { BSON } from 'mongodb';
+import { compact } from '../../compact.ts';
 import { driver } from './driver.ts';
 import { jsonText } from './json.ts';
 
@@ -91,8 +92,7 @@ export class BsonDocument {
     if (type === ARRAY) return Array.from(this.#elements(at), (each) => this.#value(each));
     if (type === OBJECT_ID) return new (driver().ObjectId)(raw.subarray(at, at + length));
     // Plain bytes, and a copy, since a view would keep the server's whole reply in memory.
-    if (type === BINARY && raw[at + 4] === 0)
-      return new (driver().Binary)(Buffer.from(raw.subarray(at + 5, at + length)));
+    if (type === BINARY && raw[at + 4] === 0) return new (driver().Binary)(compact(raw.subarray(at + 5, at + length)));
     if (type === DOUBLE) return raw.readDoubleLE(at);
     if (type === INT32) return raw.readInt32LE(at);
     if (type === INT64) return raw.readBigInt64LE(at);
@@ -121,7 +121,7 @@ export class BsonDocument {
     const alone = Buffer.concat([Buffer.of(0, 0, 0, 0, type, 0), value, Buffer.of(0)]);
     alone.writeInt32LE(alone.length);
     // JavaScript cannot compile every regular expression that MongoDB can store.
-    const read = driver().BSON.deserialize(alone, { bsonRegExp: true })[''];
+    const read = driver().BSON.deserialize(compact(alone), { bsonRegExp: true })[''];
     // Code with a scope can hold a value that the driver reads but cannot write as JSON. Find that out here.
     jsonText(read);
     return read;

@@ -169,3 +169,8 @@ test(`damaged bytes never throw: they give a fault or a whole message (seed ${SE
   }
   assert.ok([undefined, 'unreadable', 'no_payload'].every((reason) => faults.has(reason)));
 });
+
+test("an _id of bytes keeps neither the server's reply nor Node's pool of small Buffers in memory", () => {
+  const idOf = (_id) => new BsonDocument(BSON.serialize({ _id })).get('_id');
+  for (const _id of [new Binary(Buffer.from('id')), new UUID()]) assert.ok(idOf(_id).buffer.buffer.byteLength < 64);
+});
