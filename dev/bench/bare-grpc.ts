@@ -6,12 +6,15 @@ import type { AddressInfo } from 'node:net';
 import { LOOPBACK } from '../../local/processes.ts';
 
 const PREFIX_BYTES = 5;
+const UNIMPLEMENTED = 12;
 
 export interface Call {
   reply(message: Uint8Array): void;
   end(status?: number, message?: string): void;
   onClose(listener: () => void): void;
 }
+
+const unimplemented = (call: Call) => () => call.end(UNIMPLEMENTED);
 
 /** Each method is given a new call, and returns what takes its requests. Resolves to the port. */
 export async function serveGrpc(
@@ -26,7 +29,8 @@ export async function serveGrpc(
     let trailers = {};
     stream.on('error', () => {}).on('wantTrailers', () => stream.sendTrailers(trailers));
     stream.respond({ 'content-type': 'application/grpc' }, { waitForTrailers: true });
-    const take = methods[headers[':path']?.split('/').at(-1) ?? '']?.({
+    const method = methods[headers[':path']?.split('/').at(-1) ?? ''] ?? unimplemented;
+    const take = method({
       reply(message) {
         const prefix = Buffer.alloc(PREFIX_BYTES);
         prefix.writeUInt32BE(message.length, 1);
@@ -50,7 +54,7 @@ export async function serveGrpc(
         const all = Buffer.concat(chunks, bytes);
         chunks = [all.subarray(end)];
         bytes -= end;
-        take?.(all.subarray(PREFIX_BYTES, end));
+        take(all.subarray(PREFIX_BYTES, end));
       }
     });
   });

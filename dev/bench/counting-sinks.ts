@@ -28,6 +28,8 @@ let settings: SinkSettings = { latencyMs: 0 };
 let tally = noTally();
 let seen = new Map<number, number>();
 let connections = 0;
+/** By write stream. */
+const rowCounts = new Map<string, number>();
 
 /** The contents of each length-delimited field with this number. */
 function fields(message: Buffer | undefined, number: number): Buffer[] {
@@ -73,6 +75,7 @@ const later = (answer: () => void, ms = settings.latencyMs) => (ms > 0 ? setTime
 const protos = loadProtos('@google-cloud/bigquery-storage');
 const WriteStream = protos.lookupType('storage.v1.WriteStream');
 const AppendRowsResponse = protos.lookupType('storage.v1.AppendRowsResponse');
+const FinalizeResponse = protos.lookupType('storage.v1.FinalizeWriteStreamResponse');
 const MESSAGE_ID = Buffer.from('\n\x101234567890123456');
 const APPENDED = Buffer.from([0x0a, 0]);
 const INVALID_ARGUMENT = 3;
@@ -126,6 +129,13 @@ const methods: Parameters<typeof serveGrpc>[1] = {
     call.end();
   },
 
+  FinalizeWriteStream: (call) => (request) => {
+    if (isDown(request)) return call.end(UNAVAILABLE);
+    const rowCount = rowCounts.get(String(fields(request, 1)[0])) ?? 0;
+    call.reply(FinalizeResponse.encode(FinalizeResponse.fromObject({ rowCount })).finish());
+    call.end();
+  },
+
   AppendRows(call) {
     tally.connections = Math.max(tally.connections, ++connections);
     call.onClose(() => connections--);
@@ -137,6 +147,8 @@ const methods: Parameters<typeof serveGrpc>[1] = {
       const rows = fields(fields(fields(request, 4)[0], 2)[0], 1);
       const queued = Math.max(0, freeAt - clock());
       const refusal = refusalOf(rows);
+      const stream = String(fields(request, 1)[0]);
+      if (!refusal) rowCounts.set(stream, (rowCounts.get(stream) ?? 0) + rows.length);
       if (!refusal) later(() => count('bigquery', rows), queued);
       const due = new Promise<void>((resolve) => later(resolve, queued + settings.latencyMs));
       answered = Promise.all([answered, due]).then(() => call.reply(refusal ?? APPENDED));
