@@ -1,11 +1,10 @@
-// Loaded ahead of each worker. Resident memory swings by tens of MiB between garbage collections, which would hide a slow
-// leak. What is left after a collection does not.
+// Loaded ahead of each worker. Its memory swings with the load of the last few seconds, by 64 MiB in V8's young generation
+// alone. That would hide a slow leak, or pass for one. What is left after a collection does not.
 import { writeSync } from 'node:fs';
 
 process.on('SIGUSR2', () => {
-  // Buffers are freed in the background, and a second collection waits for that.
-  globalThis.gc?.();
-  globalThis.gc?.();
+  // This kind of collection gives free pages back to the system. Buffers are freed in the background, and a second one waits for that.
+  for (let round = 0; round < 2; round++) globalThis.gc?.({ type: 'major', execution: 'sync', flavor: 'last-resort' });
   const { heapUsed, external } = process.memoryUsage();
   writeSync(2, `${JSON.stringify({ severity: 'DEBUG', liveBytes: heapUsed + external })}\n`);
 });

@@ -128,7 +128,7 @@ async function run(rig: Rig, rounds: Round[], flawOf: FlawOf, options: SoakOptio
     outOfOrder: ledger.outOfOrder,
     longestStallMs: Math.max(...played.map(({ stall }) => stall.ms)),
     faults: byFault(played, ledger),
-    memory: summariseMemory(played.filter(({ to }) => to >= messages / 2).map(({ memory }) => memory)),
+    memory: summariseMemory(played.filter(({ to }) => to > messages / 2).map(({ memory }) => memory)),
     journals: source.isStream ? await measureJournals(rig) : undefined,
     ownPeakMib: Math.round(process.resourceUsage().maxRSS / 1024),
   };

@@ -62,6 +62,9 @@ export class Worker {
   }
 
   async memory(over: AbortSignal): Promise<MemorySample> {
+    this.#liveBytes = undefined;
+    this.signal('SIGUSR2');
+    const liveBytes = await waitFor('a worker to measure its heap', () => this.#liveBytes, over);
     const pid = Number(this.#command.process.child.pid);
     const { stdout } = await promisify(execFile)('ps', ['-A', '-o', 'pid=,ppid=,rss=']);
     const residentKib = stdout
@@ -70,9 +73,6 @@ export class Worker {
       .reduce((sum, [own, parent, kib = 0]) => sum + (own === pid || parent === pid ? kib : 0), 0);
     const metrics = await (await this.#get('/metrics')).text();
     const delivered = Number(/^millrace_worker_delivered_total\S* (\d+)/m.exec(metrics)?.[1] ?? 0);
-    this.#liveBytes = undefined;
-    this.signal('SIGUSR2');
-    const liveBytes = await waitFor('a worker to measure its heap', () => this.#liveBytes, over);
     return { pid, delivered, residentMib: residentKib / 1024, liveMib: liveBytes / 2 ** 20 };
   }
 
