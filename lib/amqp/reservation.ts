@@ -7,7 +7,7 @@ import type { ConsumerChannel } from './consumer-channel.ts';
 
 const EXPIRY_MS = 1000;
 /** A quorum queue adds headers to a message that it delivers again. */
-const REDELIVERY_BYTES = 256;
+const REDELIVERY_BYTES = 512;
 
 export interface Room {
   readonly bytes: number;

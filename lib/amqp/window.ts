@@ -1,16 +1,16 @@
 // What the two kinds of prefetch window have in common: prefetch-controller.ts requeues, and ordered-window.ts never does.
 import type { ConsumeMessage } from 'amqplib';
 import { type Account, MESSAGE_BYTES } from '../pipeline/budget.ts';
+import { headerBytes } from '../pipeline/header-bytes.ts';
 import type { Release } from '../pipeline/semaphore.ts';
 import type { ConsumerChannel } from './consumer-channel.ts';
-import { tableBytes } from './encoded-size.ts';
 
 /** A prefetch that cannot change: enough for some 15,000 messages a second when the sinks take 50 ms. */
 export const SINGLE_ACTIVE_PREFETCH = 1000;
 
-/** What it costs to hold the message. */
+/** What it costs to hold the message. Its headers are held twice: as they came, for parking, and as JSON. */
 export const costOf = ({ content, properties: { headers } }: ConsumeMessage): number =>
-  MESSAGE_BYTES + content.length + (hasKeys(headers) ? tableBytes(headers) : 0);
+  MESSAGE_BYTES + content.length + (hasKeys(headers) ? 2 * headerBytes(headers) : 0);
 
 /** Many clients send an empty table with every message. */
 function hasKeys(table: object | undefined): boolean {

@@ -14,6 +14,7 @@ import type { Fault, Result } from '../transform/protocol.ts';
 import { Blame } from './blame.ts';
 import type { Account } from './budget.ts';
 import type { PipelineEvent } from './events.ts';
+import { headerBytes } from './header-bytes.ts';
 import { type Addressed, type Journey, REVOKED } from './journey.ts';
 import type { Release } from './semaphore.ts';
 
@@ -181,9 +182,9 @@ export class Transformer {
         to: output.to,
         message: toMessage(journey.message, output, place),
       }));
-      const bytes = outputs.reduce((sum, { message: { body } }, place) => {
+      const bytes = outputs.reduce((sum, { message: { body, headers } }) => {
         const own = body === journey.message.body ? 0 : body.length;
-        return sum + OUTPUT_BYTES + own + (result[place]?.headers?.length ?? 0);
+        return sum + OUTPUT_BYTES + own + (headers ? headerBytes(headers) : 0);
       }, 0);
       journey.releaseOutputs = reserved ?? memory.tryTake(bytes);
       if (!journey.releaseOutputs && bytes > 0) {

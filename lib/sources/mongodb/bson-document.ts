@@ -40,10 +40,6 @@ export class BsonDocument {
     return this.#fields.keys();
   }
 
-  sizeOf(name: string): number {
-    return this.#fields.get(name)?.[4] ?? 0;
-  }
-
   /** The field's type and bytes, which tell any two values apart. */
   fingerprint(name: string): string {
     const [type, , , at = 0, length = 0] = this.#fields.get(name) ?? [];

@@ -1,4 +1,5 @@
 import { type Json, type Message, mergeHeaders } from '../../message.ts';
+import { headerBytes } from '../../pipeline/header-bytes.ts';
 import { uniqueId } from '../delivery-id.ts';
 import type { Recipients } from '../needs.ts';
 import type { Delivery } from '../source.ts';
@@ -32,9 +33,6 @@ const PLACED = new Map<string, (value: unknown) => boolean>([
   ['publishedAt', (value) => value instanceof Date && plausibleMs(value.getTime()) !== undefined],
 ]);
 
-/** As objects on the heap, nested values take up to this many times their size in BSON. */
-const TREE_FACTOR = 8;
-
 export function readDocument(document: BsonDocument, receivedAt: number): StoredMessage {
   const stored = document.get('millrace');
   const note: Note | undefined = stored instanceof Map ? Object.fromEntries(stored) : undefined;
@@ -43,11 +41,11 @@ export function readDocument(document: BsonDocument, receivedAt: number): Stored
   );
   const json = document.json('payload');
   const payload = json ?? document.get('payload');
-  const { message, metadataBytes } = toMessage(document, payload, json !== undefined, note, receivedAt);
+  const message = toMessage(document, payload, json !== undefined, note, receivedAt);
   return {
     note,
     message,
-    bytes: message.body.length + metadataBytes,
+    bytes: message.body.length + headerBytes(message.headers),
     replay: note && { sinks: sinks ?? [], storedIn },
     fault: faultOf(document, payload),
   };
@@ -68,17 +66,15 @@ function toMessage(
   isJson: boolean,
   note: Note | undefined,
   receivedAt: number,
-) {
+): Message {
   const name = document.get('queue');
   const queue = isText(name) ? name : jsonText(name);
   const placed: Partial<Record<string, unknown>> = {};
   // The document is about to be deleted, so any other field of the producer's goes along as a header.
   const others: [string, Json][] = [];
-  let metadataBytes = 0;
   for (const key of document.names()) {
     if (BOOKKEEPING.has(key)) continue;
     const value = document.get(key);
-    metadataBytes += document.sizeOf(key) * (value instanceof Map || Array.isArray(value) ? TREE_FACTOR : 1);
     if (PLACED.get(key)?.(value)) placed[key] = value;
     else others.push([key, jsonValue(value)]);
   }
@@ -89,7 +85,7 @@ function toMessage(
   let headers = placed.headers ? (jsonValue(placed.headers) as Record<string, Json>) : undefined;
   if (kombu?.headers) headers = mergeHeaders(headers, kombu.headers);
   if (others.length > 0) headers = mergeHeaders(Object.fromEntries(others), headers ?? {});
-  const message: Message = {
+  return {
     body: content.body,
     id: own.messageId || kombu?.id || idText(note?.id ?? document.get('_id')),
     deliveryId: uniqueId(),
@@ -103,7 +99,6 @@ function toMessage(
     publishedAt: own.publishedAt?.getTime() ?? kombu?.publishedAt,
     receivedAt,
   };
-  return { message, metadataBytes };
 }
 
 function contentOf(payload: unknown, isJson: boolean): Pick<Message, 'body' | 'contentType'> {

@@ -68,18 +68,26 @@ describe('memory', { concurrency: 3 }, () => {
     await until(() => pool.free === pool.size);
   });
 
-  test('a message that is larger than its document counts at its real size', async (t) => {
-    const { publish, config } = await freshDatabase(t);
-    // 10 KB as BSON, and 60 KB as JSON.
-    await publish('events', Array(20).fill(['\x01'.repeat(10_000)]));
-    let [held, most] = [0, 0];
-    const take = (delivery) => {
-      most = Math.max(most, ++held);
-      setTimeout(() => held-- && delivery.ack(), 20);
-    };
-    await consume(t, { mongodb: config() }, { take, bytes: 250_000 }).received(20);
-    assert.ok(most <= 5, `held ${most}`);
-  });
+  const headers = { readings: Array(1000).fill({}) };
+  const kombu = { body: '', headers, 'content-type': 'text/plain', 'content-encoding': 'utf-8' };
+  // Each is about 10 KB or less as BSON, and 60 KB in memory.
+  for (const [what, fields] of Object.entries({
+    'its JSON': { payload: ['\x01'.repeat(10_000)] },
+    'its headers': { payload: '', headers },
+    "kombu's headers": { payload: JSON.stringify({ ...kombu, properties: { delivery_info: {}, delivery_tag: 'a' } }) },
+  })) {
+    test(`a message that is larger than its document, by ${what}, counts at its real size`, async (t) => {
+      const { db, config } = await freshDatabase(t);
+      await db.collection('messages').insertMany(Array.from({ length: 20 }, () => ({ queue: 'events', ...fields })));
+      let [held, most] = [0, 0];
+      const take = (delivery) => {
+        most = Math.max(most, ++held);
+        setTimeout(() => held-- && delivery.ack(), 20);
+      };
+      await consume(t, { mongodb: config() }, { take, bytes: 250_000 }).received(20);
+      assert.ok(most <= 5, `held ${most}`);
+    });
+  }
 
   test('other work runs between large documents', async (t) => {
     const { publish, config } = await freshDatabase(t);
