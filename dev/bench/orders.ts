@@ -36,7 +36,7 @@ function orderValue(number: number): object {
   };
 }
 
-export const transformFile = (name: 'redact' | 'route' | 'multiply' | 'pass' | 'small' | 'faulty') =>
+export const transformFile = (name: 'redact' | 'route' | 'multiply' | 'pass' | 'small' | 'split' | 'faulty') =>
   here(`transforms/${name}.ts`);
 
 export const TABLES = Array.from({ length: SHOPS }, (_, n) => ({ dataset: 'bench', table: shopOf(n) }));

@@ -1,5 +1,5 @@
 // Loaded ahead of each worker. Its memory swings with the load of the last few seconds, by 64 MiB in V8's young generation
-// alone. That would hide a slow leak, or pass for one. What is left after a collection does not.
+// alone. That would hide a slow leak, or pass for one, so memory is read after a collection.
 import { writeSync } from 'node:fs';
 
 process.on('SIGUSR2', () => {

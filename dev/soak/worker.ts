@@ -28,6 +28,7 @@ export class Worker {
   readonly #envFor: (urls: string[]) => Record<string, string>;
   #command: Command;
   #liveBytes: number | undefined;
+  #transformCrashes = 0;
 
   /** `envFor` is asked at each start, so a worker that restarts gets the latest config. */
   constructor(proxies: ReadonlyMap<string, TcpProxy>, envFor: (urls: string[]) => Record<string, string>) {
@@ -73,7 +74,8 @@ export class Worker {
       .reduce((sum, [own, parent, kib = 0]) => sum + (own === pid || parent === pid ? kib : 0), 0);
     const metrics = await (await this.#get('/metrics')).text();
     const delivered = Number(/^millrace_worker_delivered_total\S* (\d+)/m.exec(metrics)?.[1] ?? 0);
-    return { pid, delivered, residentMib: residentKib / 1024, liveMib: liveBytes / 2 ** 20 };
+    const transformCrashes = this.#transformCrashes;
+    return { pid, delivered, transformCrashes, residentMib: residentKib / 1024, liveMib: liveBytes / 2 ** 20 };
   }
 
   #get(path: string): Promise<Response> {
@@ -85,6 +87,7 @@ export class Worker {
     const env = { ...this.#envFor(urls), PORT: '0', NODE_OPTIONS: `${AS_ON_1_GIB} ${PROBE}` };
     return startCommand('worker', env, (entry: LogEntry & { liveBytes?: number }) => {
       this.#liveBytes ??= entry.liveBytes;
+      if (entry.message?.includes("A transform's process crashed")) this.#transformCrashes++;
       if (isWarningOrWorse(entry)) this.warnings = [...this.warnings, entry.message].slice(-KEPT_WARNINGS);
     });
   }

@@ -156,7 +156,7 @@ export class OrderedWindow implements PrefetchWindow {
   #arrive(raw: ConsumeMessage, channel: ConsumerChannel, reservations: Reservations): void {
     if (this.#taking !== channel || channel.ended.aborted) return;
     const { type, memory, receive, overflowed } = this.#plan;
-    const bytes = costOf(raw);
+    const bytes = costOf(raw, this.#plan.copies);
     const room = reservations.claim(bytes)?.release ?? memory.tryTake(bytes);
     if (!room) {
       if (type !== 'quorum') this.#sizer.overflowed(bytes);

@@ -129,7 +129,7 @@ export class PrefetchController implements PrefetchWindow {
     const { channel } = this;
     const { acks } = channel;
     const { deliveryTag: tag, redelivered } = raw.fields;
-    const bytes = costOf(raw);
+    const bytes = costOf(raw, this.#plan.copies);
     let room = this.#bodies.admit(bytes, redelivered, prefetch === 1);
     if (!room && this.#plan.mayRequeue(raw)) {
       this.#drop({ tag, bytes }, prefetch === 1);

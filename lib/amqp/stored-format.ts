@@ -145,6 +145,13 @@ function readContents({ content, properties }: Original, table: Table): Contents
   return { content, properties: { ...properties, headers } };
 }
 
+/** The original's headers, if the copy keeps them as JSON. They may be a thousand times the size of the copy. */
+export function packedHeaders(copy: Original): Original['jsonHeaders'] {
+  const table: Table = copy.properties.headers ?? {};
+  const isPacked = 'x-millrace-metadata' in table || 'x-millrace-metadata-bytes' in table;
+  return isPacked ? readContents(copy, table).jsonHeaders : undefined;
+}
+
 /** Also takes a message that was published straight to the queue, and so has none of the headers. */
 export function readCopy(copy: Original): Original {
   const table: Table = copy.properties.headers ?? {};

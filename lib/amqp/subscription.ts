@@ -162,7 +162,7 @@ export class Subscription {
   }
 
   async #windowFor(sharing: Sharing | Ordered): Promise<PrefetchWindow> {
-    const plan = this.#plan;
+    const plan = { ...this.#plan, copies: this.#plan.context.copies };
     const { connection, queue, failed } = plan;
     const ordered = { ...plan, over: new AbortController() };
     if (sharing === 'ordered-classic') return new OrderedWindow({ ...ordered, type: 'classic' });

@@ -4,13 +4,18 @@ import { type Account, MESSAGE_BYTES } from '../pipeline/budget.ts';
 import { headerBytes } from '../pipeline/header-bytes.ts';
 import type { Release } from '../pipeline/semaphore.ts';
 import type { ConsumerChannel } from './consumer-channel.ts';
+import { packedHeaders } from './stored-format.ts';
 
 /** A prefetch that cannot change: enough for some 15,000 messages a second when the sinks take 50 ms. */
 export const SINGLE_ACTIVE_PREFETCH = 1000;
 
 /** What it costs to hold the message. Its headers are held twice: as they came, for parking, and as JSON. */
-export const costOf = ({ content, properties: { headers } }: ConsumeMessage): number =>
-  MESSAGE_BYTES + content.length + (hasKeys(headers) ? 2 * headerBytes(headers) : 0);
+export function costOf(raw: ConsumeMessage, isCopy = false): number {
+  const { headers } = raw.properties;
+  const bytes = MESSAGE_BYTES + raw.content.length;
+  if (!hasKeys(headers)) return bytes;
+  return bytes + headerBytes(headers, 2) + (isCopy ? headerBytes(packedHeaders(raw)) : 0);
+}
 
 /** Many clients send an empty table with every message. */
 function hasKeys(table: object | undefined): boolean {
@@ -31,6 +36,8 @@ export interface Held {
 
 export interface WindowPlan {
   maxPrefetch: number;
+  /** Whether the messages are in the stored format. */
+  copies?: boolean;
   memory: Account;
   /** Each message must be passed to its window's `ack` or `release` in the end, once, even if the window has ended. */
   receive(held: Held): void;

@@ -9,7 +9,7 @@ import { describe } from '../errors.ts';
 import type { Message } from '../message.ts';
 import type { Refused } from '../sinks/sink.ts';
 import type { LoadedTransform } from '../transform/index.ts';
-import { toMessage } from '../transform/outputs.ts';
+import { toMessages } from '../transform/outputs.ts';
 import type { Fault, Result } from '../transform/protocol.ts';
 import { Blame } from './blame.ts';
 import type { Account } from './budget.ts';
@@ -178,13 +178,12 @@ export class Transformer {
         if (suspects.length > 0) this.#waiting = suspects.concat(isRetry ? [] : journeys.slice(index), this.#waiting);
         if (suspects.length > 0 && !isRetry) return 0;
       }
-      const outputs = result.map((output, place) => ({
-        to: output.to,
-        message: toMessage(journey.message, output, place),
-      }));
-      const bytes = outputs.reduce((sum, { message: { body, headers } }) => {
+      const outputs = toMessages(journey.message, result).map((message, place) => ({ to: result[place]?.to, message }));
+      const bytes = outputs.reduce((sum, { message: { body, headers } }, place) => {
         const own = body === journey.message.body ? 0 : body.length;
-        return sum + OUTPUT_BYTES + own + (headers ? headerBytes(headers) : 0);
+        // Headers that outputs share are still written once for each.
+        const isShared = headers === outputs[place - 1]?.message.headers;
+        return sum + OUTPUT_BYTES + own + (isShared ? (result[place]?.headers?.length ?? 0) : headerBytes(headers));
       }, 0);
       journey.releaseOutputs = reserved ?? memory.tryTake(bytes);
       if (!journey.releaseOutputs && bytes > 0) {

@@ -4,13 +4,32 @@ import type { Message } from '../message.ts';
 import { STATION_ROUTING_KEY } from '../sources/properties.ts';
 import type { Output } from './protocol.ts';
 
-export function toMessage(message: Message, output: Output, place: number): Message {
+type Headers = Message['headers'];
+
+/** An output that has the same headers as the one before it shares them, since a split repeats them in every output. */
+export function toMessages(message: Message, outputs: readonly Output[]): Message[] {
+  let text: string | undefined;
+  let headers: Headers;
+  return outputs.map((output, place) => {
+    if (output.headers !== text) headers = output.headers === undefined ? undefined : JSON.parse(output.headers);
+    text = output.headers;
+    return toMessage(message, output, place, headers);
+  });
+}
+
+function without(headers: Headers, name: string): Headers {
+  if (!headers || !Object.hasOwn(headers, name)) return headers;
+  const { [name]: _, ...others } = headers;
+  return others;
+}
+
+function toMessage(message: Message, output: Output, place: number, returned: Headers): Message {
   const isOriginal = output.body === undefined;
-  const headers = output.headers === undefined ? undefined : JSON.parse(output.headers);
+  let headers = returned;
   const stale = !isOriginal && compressionHeader(headers);
-  if (stale && headers[stale] === message.headers?.[stale]) delete headers[stale];
+  if (stale && headers?.[stale] === message.headers?.[stale]) headers = without(headers, stale);
   // A station's note of the key would bring back one that the transform replaced.
-  if (output.routingKey !== message.routingKey) delete headers?.[STATION_ROUTING_KEY];
+  if (output.routingKey !== message.routingKey) headers = without(headers, STATION_ROUTING_KEY);
   return {
     // Bytes are copied, since they are a view of the whole batch.
     body: isOriginal ? message.body : Buffer.from(output.body as string),

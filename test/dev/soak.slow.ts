@@ -113,7 +113,13 @@ test('a partition that nobody reads is a stall, however well the others move', (
 });
 
 const samplesOf = (resident, live) =>
-  resident.map((residentMib, index) => ({ pid: 1, delivered: index, residentMib, liveMib: live[index] }));
+  resident.map((residentMib, index) => ({
+    pid: 1,
+    delivered: index,
+    transformCrashes: 0,
+    residentMib,
+    liveMib: live[index],
+  }));
 
 test('memory that grows fails the run, and a spike does not', () => {
   const judge = (samples) => memoryBreaches(summariseMemory(samples));
@@ -122,7 +128,9 @@ test('memory that grows fails the run, and a spike does not', () => {
   assert.deepEqual(judge(samplesOf(flat, rising)), ['live memory grew by 12 MiB over the second half']);
   const resident = rising.map((mib) => 10 * mib);
   assert.deepEqual(judge(samplesOf(resident, flat)), ['resident memory grew by 120 MiB over the second half']);
+  assert.deepEqual(judge(samplesOf([200, 200, 200, 200, 200, 300], flat)), []);
   const samples = samplesOf(flat, flat);
+  assert.match(judge(samples.with(8, { ...samples[8], transformCrashes: 1 }))[0], /transform's process crashed/);
   assert.match(judge(samples.map((each) => ({ ...each, delivered: 5 })))[0], /delivered nothing/);
   assert.throws(() => judge(samples.with(8, { ...samples[8], pid: 2 })), /No worker lived through/);
 });

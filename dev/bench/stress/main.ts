@@ -6,6 +6,7 @@ import { inTurn, runParts } from '../parts.ts';
 import { body, type Role, type SinkSettings } from '../tally.ts';
 import { BROKEN_TRANSFORMS } from './broken-transforms.ts';
 import { COMPRESSED } from './compressed.ts';
+import { HEADERS } from './headers.ts';
 import { OUTAGES } from './outages.ts';
 import { partitionsInOutage } from './partitions.ts';
 import { type Rig, startRig } from './rig.ts';
@@ -173,6 +174,7 @@ const SCENARIOS: Record<string, Scenario> = {
 
   ...BROKEN_TRANSFORMS,
   ...OUTAGES,
+  ...HEADERS,
   ...COMPRESSED,
 };
 

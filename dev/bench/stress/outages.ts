@@ -64,24 +64,7 @@ const smallAmongLarge =
     return outcome(startWorker(rig, pipelines, sinks), { good: Infinity, seconds: 20 });
   };
 
-/** Small bodies with 60 KB of headers. The sinks work until the prefetch window has opened, and then never answer. */
-const largeHeaders =
-  (value: unknown): Scenario =>
-  async (rig) => {
-    const queues = await rig.rabbitmq(names(1));
-    await queues.send('q0', many(5000), SMALL);
-    await queues.send('q0', many(3000), SMALL, { headers: { value } });
-    const worker = await startWorker(rig, queues, {});
-    await worker.until({ good: 4000, seconds: 60 });
-    await rig.children.sinks({ change: { latencyMs: 600_000 } });
-    return outcome(Promise.resolve(worker), { good: Infinity, seconds: 20 });
-  };
-
 export const OUTAGES: Record<string, Scenario> = {
-  'hanging-long-header': largeHeaders('x'.repeat(60_000)),
-  'hanging-header-numbers': largeHeaders(Array(30_000).fill(1)),
-  'hanging-header-tables': largeHeaders(Array(12_000).fill({})),
-  'hanging-header-bytes': largeHeaders(Array(10_000).fill(Buffer.of(1))),
   'outage-mixed-sizes': smallAmongLarge(TABLE_DOWN),
   'hanging-mixed-sizes': smallAmongLarge({ latencyMs: 600_000 }),
   hanging: hanging(false),

@@ -1,6 +1,7 @@
 // Turns claimed documents into deliveries, without holding the event loop or outgrowing the memory that was reserved.
 import { setImmediate } from 'node:timers/promises';
 import type { Clock } from '../../clock.ts';
+import { ignore } from '../../waiting.ts';
 import type { PrefetchSizer } from '../prefetch-sizer.ts';
 import type { DeliveryHandler } from '../source.ts';
 import type { BsonDocument } from './bson-document.ts';
@@ -8,7 +9,7 @@ import type { Candidate } from './choice.ts';
 import { type DeliveryContext, MongoDelivery } from './delivery.ts';
 import { ORDINARY } from './document.ts';
 import type { LeasedMessage, LeaseSet } from './lease-set.ts';
-import { readDocument } from './to-message.ts';
+import { readDocument, type StoredMessage } from './to-message.ts';
 import type { Wakeup } from './wakeup.ts';
 
 type Claimed = LeasedMessage & Candidate;
@@ -59,7 +60,7 @@ export class Dispatcher {
 
   /** Delivers the most urgent first, and removes each from `undelivered`. Ends early if the consumer stops. */
   async dispatch(won: Map<Claimed, BsonDocument>, undelivered: Set<Claimed>): Promise<void> {
-    const { wakeup } = this.#parts;
+    const { wakeup, clock } = this.#parts;
     let converted = 0;
     for (const [leased, document] of [...won].sort(([a], [b]) => rank(a) - rank(b))) {
       converted += document.size;
@@ -68,7 +69,13 @@ export class Dispatcher {
         converted = document.size;
       }
       if (wakeup.signal.aborted) return;
-      const reserveRest = this.#deliver(leased, document, undelivered.size === 1);
+      let read = this.#read(leased, document);
+      if (typeof read === 'number') {
+        await this.#borrow(leased, read);
+        if (wakeup.signal.aborted) return;
+        read = readDocument(document, clock.now());
+      }
+      const reserveRest = this.#deliver(leased, read, undelivered.size === 1);
       undelivered.delete(leased);
       this.#widened = false;
       if (!reserveRest()) await wakeup.until(() => reserveRest() || this.#widened);
@@ -76,12 +83,33 @@ export class Dispatcher {
   }
 
   /**
+   * A message that outgrows its document by more than a whole share is not kept, or every queue could hold one outside
+   * the budget. This then returns the loan that it needs. A queue has one loan at a time, so one that has it goes on.
+   */
+  #read(leased: Claimed, document: BsonDocument): StoredMessage | number {
+    const { handler, clock } = this.#parts;
+    const read = readDocument(document, clock.now());
+    const lacks = read.bytes - leased.bytes;
+    return lacks > handler.memory.share && !leased.memory.some(({ isLoan }) => isLoan) ? lacks : read;
+  }
+
+  async #borrow(leased: Claimed, bytes: number): Promise<void> {
+    const { handler, wakeup } = this.#parts;
+    const over = new AbortController();
+    void wakeup.until(() => this.#widened || over.signal.aborted).then(() => over.abort());
+    const loan = await handler.memory.take(bytes, over.signal).catch(ignore);
+    over.abort();
+    if (!loan) return;
+    leased.memory.push(loan);
+    leased.bytes += bytes;
+  }
+
+  /**
    * JSON can be larger than the BSON that memory was reserved for. This returns a function that tries to reserve the
    * difference, and says whether nothing more is needed.
    */
-  #deliver(leased: Claimed, document: BsonDocument, isLast: boolean): () => boolean {
-    const { handler, clock, isFull } = this.#parts;
-    const read = readDocument(document, clock.now());
+  #deliver(leased: Claimed, read: StoredMessage, isLast: boolean): () => boolean {
+    const { handler, isFull } = this.#parts;
     const delivery = new MongoDelivery(leased, read, this.#context);
     delivery.fillsWindow = isLast && isFull();
     this.held++;

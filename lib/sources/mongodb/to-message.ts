@@ -10,7 +10,7 @@ import { driver } from './driver.ts';
 import { jsonText, jsonValue } from './json.ts';
 import { unwrapKombu } from './kombu.ts';
 
-interface StoredMessage {
+export interface StoredMessage {
   note: Note | undefined;
   message: Message;
   /** What holding it costs. */

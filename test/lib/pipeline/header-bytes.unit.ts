@@ -1,14 +1,31 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { headerBytes } from '../../../lib/pipeline/header-bytes.ts';
+import { STATION_ROUTING_KEY } from '../../../lib/sources/properties.ts';
+import { toMessages } from '../../../lib/transform/outputs.ts';
+import { message } from '../../support/messages.ts';
 import { ACCEPTED, rig } from './rig.ts';
 
-test('each value counts 64 bytes besides its name and its text, however deep it lies', () => {
-  assert.deepEqual([undefined, {}].map(headerBytes), [0, 0]);
-  assert.equal(headerBytes({ id: 'é', raw: Buffer.alloc(100), list: [1, null, { a: [] }] }), 7 * 64 + 10 + 102);
+test('each object counts 64 bytes besides names and text, however deep it lies', () => {
+  assert.deepEqual([headerBytes(undefined), headerBytes({})], [0, 0]);
+  assert.equal(headerBytes({ id: 'é', raw: Buffer.alloc(100), list: [1, null, { a: [] }] }), 4 * 64 + 10 + 102);
   let deep = [];
   for (let level = 0; level < 50_000; level++) deep = [deep];
   assert.equal(headerBytes(deep), 50_000 * 64);
+});
+
+test('so does each scalar after the 32nd, and a second copy repeats all but the text', () => {
+  const strings = (count) => Array(count).fill('abc');
+  assert.deepEqual([headerBytes(strings(32), 2), headerBytes(strings(42), 2)], [96, 126 + 2 * 640]);
+});
+
+test('outputs share headers that are the same, and one that loses a header leaves it to the others', () => {
+  const original = message('', { routingKey: 'kept' });
+  const headers = JSON.stringify({ [STATION_ROUTING_KEY]: 'kept', list: [] });
+  const outputs = ['kept', 'new', 'kept'].map((routingKey) => ({ routingKey, headers }));
+  const made = toMessages(original, [...outputs, { headers: '{"a":1}' }, {}]).map((each) => each.headers);
+  assert.deepEqual(made, [JSON.parse(headers), { list: [] }, JSON.parse(headers), { a: 1 }, undefined]);
+  assert.ok(made[0] === made[2] && made[0].list === made[1].list);
 });
 
 test("a transform's outputs wait for room by what their headers take in memory", async () => {

@@ -38,3 +38,15 @@ test('code that walks all that a message holds, symbols included, comes to an en
   const [first, second] = given('{"id":7}', '{"id":8}');
   assert.deepEqual([copy(first).value.id, wrap(second).value.id], [7, 8]);
 });
+
+test("outputs' headers may hold a million objects, of which repeats and brackets in strings are none", () => {
+  const split = (headersOf) => {
+    const transform = () => Array.from({ length: 11 }, (_, part) => ({ value: part, headers: headersOf(part) }));
+    return call({ spec, format: json, transform }, message('{}'));
+  };
+  const readings = Array(100_000).fill({});
+  const { reason, detail } = split((part) => ({ part, readings }));
+  assert.deepEqual([reason, /headers hold more than 1000000 objects/.test(detail)], ['too_large', true]);
+  assert.equal(split(() => ({ readings })).length, 11);
+  assert.equal(split((part) => ({ part, text: '"{['.repeat(100_000) })).length, 11);
+});
