@@ -3,12 +3,12 @@ import { test } from 'node:test';
 import { deflateSync } from 'node:zlib';
 import { bytesToReserve } from '../../../../lib/amqp/reservation.ts';
 import { costOf } from '../../../../lib/amqp/window.ts';
-import { consume, numbered, vhostWithQueue } from './harness.ts';
+import { consume, vhostWithQueue } from './harness.ts';
 
 const tables = (count) => ({ readings: Array(count).fill({}) });
 const packed = deflateSync(JSON.stringify({ properties: {}, headers: tables(2000) }));
 
-// Each message is 5 KB or less, and takes over 100 KB once it is read.
+// Each message is 5 KB or less, and takes over 100 KB once it is read, which is more than the share.
 for (const [queue, headers] of Object.entries({
   events: tables(1000),
   'events.retry': { 'x-millrace-metadata': packed },
@@ -16,14 +16,15 @@ for (const [queue, headers] of Object.entries({
   test(`in ${queue}, headers of many small values count for what they take in memory`, async (t) => {
     const vhost = await vhostWithQueue(t);
     await vhost.channel.assertQueue('events.retry');
-    await vhost.publish(queue, numbered(12), { headers });
-    let [held, most] = [0, 0];
+    await vhost.publish(queue, ['many'], { headers });
+    await vhost.publish(queue, ['few']);
+    const borrowed = {};
     const take = (delivery) => {
-      most = Math.max(most, ++held);
-      setTimeout(() => held-- && delivery.ack(), 20);
+      borrowed[delivery.message.body] = delivery.isBorrowed;
+      delivery.ack();
     };
-    await consume(t, vhost.url, { take, bytes: 500_000 }).received(12);
-    assert.ok(most <= 4, `held ${most}`);
+    await consume(t, vhost.url, { take, bytes: 100_000 }).received(2);
+    assert.deepEqual(borrowed, { many: true, few: false });
   });
 }
 
