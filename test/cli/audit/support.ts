@@ -8,7 +8,7 @@ import { contentId } from '../../../lib/message.ts';
 import { sinksOf } from '../../../lib/sinks/index.ts';
 import { quietContext } from '../../../lib/sinks/quiet-context.ts';
 import { Transforms } from '../../../lib/transform/index.ts';
-import { toMessage } from '../../../lib/transform/outputs.ts';
+import { toMessages } from '../../../lib/transform/outputs.ts';
 import { startGoogle } from '../../../local/google/index.ts';
 import { provision } from '../../../local/google/provision.ts';
 import { folderWith } from '../../support/files.ts';
@@ -83,7 +83,7 @@ export async function setUpShop(
       if (rows)
         await written(
           table,
-          outputs.map((output, place) => ({ message: toMessage(original, output, place) })),
+          toMessages(original, outputs).map((each) => ({ message: each })),
         );
     }
     transforms.close();
