@@ -42,3 +42,13 @@ test("a transform's outputs wait for room by what their headers take in memory",
   }
   assert.equal(source.acked.length, 12);
 });
+
+test("headers that a split's outputs share count once as objects, and as text for each of the others", async () => {
+  // Each message takes 6.4 MB and nine times 300 KB, so five fit the share and one the pool.
+  const headers = JSON.stringify({ readings: Array(100_000).fill({}) });
+  const run = async (messages) => messages.map(() => Array(10).fill({ headers }));
+  const { pubsub, deliver, pass } = rig({ transform: { run }, has: ['pubsub'] });
+  for (let count = 0; count < 12; count++) deliver('');
+  await pass(100);
+  assert.equal(pubsub.writes.flatMap(({ bodies }) => bodies).length, 60);
+});
