@@ -17,8 +17,6 @@ export const MAX_OUTPUTS = 50_000;
 export const MAX_TOTAL_BYTES = 20_000_000;
 /** The worker parses outputs' headers, where an object of two characters becomes 64 bytes. */
 const MAX_HEADER_OBJECTS = 1_000_000;
-/** In JSON: a string, or anything else that opens no object or array. */
-const ALL_BUT_OPENINGS = /"[^"\\]*(?:\\.[^"\\]*)*"|[^"[{]+/g;
 /** AMQP's, for an id, a routing key and a content type. */
 const MAX_SHORT_TEXT_BYTES = 255;
 
@@ -31,12 +29,24 @@ export interface Loaded {
 export const sizeOf = ({ body, headers, orderingKey }: Unnamed): number =>
   Buffer.byteLength(body ?? '') + (headers?.length ?? 0) + (orderingKey?.length ?? 0);
 
+/** Arrays too. A regular expression would run out of stack on a long string. */
+function objectsIn(json: string): number {
+  let count = 0;
+  for (let at = 0, isInString = false; at < json.length; at++) {
+    const character = json[at];
+    if (character === '\\') at++;
+    else if (character === '"') isInString = !isInString;
+    else if (!isInString && (character === '{' || character === '[')) count++;
+  }
+  return count;
+}
+
 /** Headers that equal those of the output before are parsed only once. */
 function checkHeaderObjects(outputs: readonly Unnamed[]): void {
   let objects = 0;
   for (const [place, { headers }] of outputs.entries()) {
     if (headers === outputs[place - 1]?.headers) continue;
-    objects += headers?.replace(ALL_BUT_OPENINGS, '').length ?? 0;
+    objects += objectsIn(headers ?? '');
     if (objects <= MAX_HEADER_OBJECTS) continue;
     throw new Refused('too_large', `The outputs' headers hold more than ${MAX_HEADER_OBJECTS} objects and arrays.`);
   }

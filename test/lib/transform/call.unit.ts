@@ -49,4 +49,5 @@ test("outputs' headers may hold a million objects, of which repeats and brackets
   assert.deepEqual([reason, /headers hold more than 1000000 objects/.test(detail)], ['too_large', true]);
   assert.equal(split(() => ({ readings })).length, 11);
   assert.equal(split((part) => ({ part, text: '"{['.repeat(100_000) })).length, 11);
+  assert.equal(split((part) => ({ text: part ? '' : '\n'.repeat(4e6) })).length, 11);
 });
