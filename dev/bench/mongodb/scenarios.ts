@@ -17,6 +17,7 @@ const ROOM = {
   count: 500,
   memory: { share: Number.POSITIVE_INFINITY, tryTake: () => () => {} },
   skipped: { count: 0, has: () => false },
+  knownSizes: new Map(),
 };
 
 const quantile = (values: number[], share: number) =>

@@ -29,6 +29,8 @@ export interface Room {
   memory: Pick<Account, 'share' | 'tryTake'>;
   /** Documents that stay at the head of the queue, neither claimed nor parked. A query has to read past them. */
   skipped: { readonly count: number; has(candidate: Candidate): boolean };
+  /** Of messages that have proved far larger than their documents, by `keyOf`. */
+  knownSizes: ReadonlyMap<string, number>;
 }
 
 /** Identifies a document. Some shard keys let two queues have the same `_id`. */
@@ -92,7 +94,8 @@ export class Choice {
   }
 
   #reserve(candidate: Candidate): void {
-    const { memory, count } = this.#room;
+    const { memory, count, knownSizes } = this.#room;
+    candidate.bytes = knownSizes.get(candidate.key) ?? candidate.bytes;
     if (costOf(candidate) > memory.share) this.large ??= candidate;
     else {
       const release = memory.tryTake(costOf(candidate));

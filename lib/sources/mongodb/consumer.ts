@@ -150,7 +150,8 @@ export class MongoConsumer implements Consumer, Subscriber {
 
     this.#notified = false;
     const count = Math.min(this.#batch, this.#room);
-    const choice = await this.#claimer.choose({ count, memory, skipped: unclaimable });
+    const { knownSizes } = this.#dispatcher;
+    const choice = await this.#claimer.choose({ count, memory, skipped: unclaimable, knownSizes });
     const { chosen, next, large, full, isEmpty } = choice;
     await unclaimable.found(choice.unclaimable);
     if (large) this.#borrow(large);

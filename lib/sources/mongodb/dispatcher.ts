@@ -1,7 +1,6 @@
 // Turns claimed documents into deliveries, without holding the event loop or outgrowing the memory that was reserved.
 import { setImmediate } from 'node:timers/promises';
 import type { Clock } from '../../clock.ts';
-import { ignore } from '../../waiting.ts';
 import type { PrefetchSizer } from '../prefetch-sizer.ts';
 import type { DeliveryHandler } from '../source.ts';
 import type { BsonDocument } from './bson-document.ts';
@@ -16,6 +15,9 @@ type Claimed = LeasedMessage & Candidate;
 
 /** How much BSON to convert before letting other work run. */
 const SLICE_BYTES = 256 * 1024;
+
+/** Other workers may take the documents whose sizes are known, so those are forgotten at this many. */
+const MOST_KNOWN_SIZES = 10_000;
 
 /** All consumers queue up for this, so that each pass of the event loop converts one slice, however many are busy. */
 let lastSlice: Promise<void> = Promise.resolve();
@@ -36,6 +38,8 @@ interface Parts {
 export class Dispatcher {
   /** Deliveries that are not yet settled. */
   held = 0;
+  /** What the messages take that were put back for their size, by `keyOf`. The next claim borrows that much. */
+  readonly knownSizes = new Map<string, number>();
   readonly #parts: Parts;
   readonly #context: DeliveryContext;
   #widened = false;
@@ -58,9 +62,12 @@ export class Dispatcher {
     this.#widened = true;
   }
 
-  /** Delivers the most urgent first, and removes each from `undelivered`. Ends early if the consumer stops. */
+  /**
+   * Delivers the most urgent first, and removes each from `undelivered`. Ends early if the consumer stops. A message that
+   * outgrows its document by more than a whole share is left there, or every queue could hold one outside the budget.
+   */
   async dispatch(won: Map<Claimed, BsonDocument>, undelivered: Set<Claimed>): Promise<void> {
-    const { wakeup, clock } = this.#parts;
+    const { wakeup, handler, clock } = this.#parts;
     let converted = 0;
     for (const [leased, document] of [...won].sort(([a], [b]) => rank(a) - rank(b))) {
       converted += document.size;
@@ -69,39 +76,18 @@ export class Dispatcher {
         converted = document.size;
       }
       if (wakeup.signal.aborted) return;
-      let read = this.#read(leased, document);
-      if (typeof read === 'number') {
-        await this.#borrow(leased, read);
-        if (wakeup.signal.aborted) return;
-        read = readDocument(document, clock.now());
+      const read = readDocument(document, clock.now());
+      if (read.bytes - leased.bytes > handler.memory.share) {
+        if (this.knownSizes.size >= MOST_KNOWN_SIZES) this.knownSizes.clear();
+        this.knownSizes.set(leased.key, read.bytes);
+        continue;
       }
+      this.knownSizes.delete(leased.key);
       const reserveRest = this.#deliver(leased, read, undelivered.size === 1);
       undelivered.delete(leased);
       this.#widened = false;
       if (!reserveRest()) await wakeup.until(() => reserveRest() || this.#widened);
     }
-  }
-
-  /**
-   * A message that outgrows its document by more than a whole share is not kept, or every queue could hold one outside
-   * the budget. This then returns the loan that it needs. A queue has one loan at a time, so one that has it goes on.
-   */
-  #read(leased: Claimed, document: BsonDocument): StoredMessage | number {
-    const { handler, clock } = this.#parts;
-    const read = readDocument(document, clock.now());
-    const lacks = read.bytes - leased.bytes;
-    return lacks > handler.memory.share && !leased.memory.some(({ isLoan }) => isLoan) ? lacks : read;
-  }
-
-  async #borrow(leased: Claimed, bytes: number): Promise<void> {
-    const { handler, wakeup } = this.#parts;
-    const over = new AbortController();
-    void wakeup.until(() => this.#widened || over.signal.aborted).then(() => over.abort());
-    const loan = await handler.memory.take(bytes, over.signal).catch(ignore);
-    over.abort();
-    if (!loan) return;
-    leased.memory.push(loan);
-    leased.bytes += bytes;
   }
 
   /**

@@ -10,7 +10,7 @@ import { until } from '../../../support/wait.ts';
 import { numbered } from '../../../support/worker.ts';
 import { ack, bodies, consume, open } from '../harness.ts';
 
-const ROOM = { memory: { tryTake: () => () => {} }, skipped: { count: 0, has: () => false } };
+const ROOM = { memory: { tryTake: () => () => {} }, skipped: { count: 0, has: () => false }, knownSizes: new Map() };
 const choose = async (claimer, count) => (await claimer.choose({ count, ...ROOM })).chosen;
 const inAnHour = () => new Date(Date.now() + 3_600_000);
 

@@ -89,31 +89,42 @@ describe('memory', { concurrency: 3 }, () => {
     });
   }
 
-  test('messages that outgrow a share take turns in the pool, and a widening or a stop ends the wait', async (t) => {
-    const { db, config } = await freshDatabase(t);
-    const queue = names(4);
-    await db.collection('messages').insertMany(queue.map((name) => ({ queue: name, payload: '', headers })));
-    const pool = new Semaphore(60_000);
+  test('messages that outgrow a share take turns in the pool, and a stop ends the wait', async (t) => {
+    const { messages, config } = await freshDatabase(t);
+    const queue = names(3);
+    await messages.insertMany(queue.map((name) => ({ queue: name, payload: '', headers })));
+    const pool = new Semaphore(70_000);
     const take = t.mock.method(pool, 'take');
     const workers = queue.map((name) => consume(t, { mongodb: config({ queue: name }) }, { bytes: 20_000, pool }));
     const got = () => workers.flatMap((worker) => worker.got);
-    await until(() => take.mock.callCount() === 4 && got().length > 0, 'each to ask for a loan');
+    await until(() => take.mock.callCount() === 3 && got().length > 0, 'each to ask for a loan');
     assert.deepEqual(
       got().map(({ isBorrowed }) => isBorrowed),
       [true],
     );
     got()[0].ack();
     await until(() => got().length === 2);
-    const [widened, stopped] = workers.filter((worker) => worker.got.length === 0);
-    widened.consumer.widen();
-    await widened.received(1);
+    const stopped = workers.find((worker) => worker.got.length === 0);
     await stopped.consumer.close();
     for (const delivery of got()) delivery.ack();
     await until(() => pool.free === pool.size, 'every loan to be released');
     assert.equal(stopped.got.length, 0);
   });
 
-  test('a document that has a loan does not wait for a second one', async (t) => {
+  test('a message that outgrows a share waits for its loan without keeping out the small ones', async (t) => {
+    const { messages, publish, config } = await freshDatabase(t);
+    await messages.insertOne({ queue: 'events', payload: 'many', headers });
+    await publish('events', numbered(100));
+    const pool = new Semaphore(150_000);
+    const free = pool.tryTake(pool.size);
+    const worker = consume(t, { mongodb: config() }, { bytes: 40_000, pool, take: ack });
+    await worker.received(100);
+    free();
+    assert.deepEqual((await worker.received(101)).at(-1).message.headers, headers);
+    await until(async () => (await messages.countDocuments()) === 0 && pool.free === pool.size);
+  });
+
+  test('a document that outgrows its loan is delivered with a larger one', async (t) => {
     const { db, config } = await freshDatabase(t);
     await db.collection('messages').insertOne({ queue: 'events', payload: '', headers });
     const [{ message }] = await consume(t, { mongodb: config() }, { bytes: 5000 }).received(1);
